@@ -1,0 +1,1 @@
+"""What cases are written with. Nothing here knows how a cluster started."""

@@ -1,0 +1,81 @@
+"""What a target offers to cases. A case declares its needs and never asks which target it is on."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+from kubeplace.helpers.api import Api
+from kubeplace.helpers.errors import NewerThanRelease, Unavailable
+from kubeplace.helpers.leases import Heartbeat
+from kubeplace.helpers.release import Release
+from kubeplace.helpers.scorelog import ScoreLog
+
+RUN_LABEL = "kubeplace.test/run"
+
+
+class Need(Enum):
+    SYNTHETIC_NODES = "synthetic nodes and cluster-wide classes"
+    SCHEDULER_LOG = "the scheduler's log"
+    KUBELETS = "real kubelets"
+    REAL_NODES = "nodes that the cluster already has"
+    CONTROLLERS = "the ReplicaSet and disruption controllers"
+    DISPOSABLE = "a cluster that may be harmed"
+
+
+@dataclass(frozen=True)
+class Workloads:
+    """The user's choices for pods that really run."""
+
+    linux_image: str = "registry.k8s.io/e2e-test-images/busybox:1.37.0-2"
+    windows_image: str = "registry.k8s.io/e2e-test-images/busybox:1.37.0-2"
+    image_pull_secret: str | None = None
+    node_selectors: tuple[dict[str, str], ...] = ()
+    tolerate: tuple[str, ...] = ()
+
+
+@dataclass
+class Cluster:
+    """A running cluster, as one process of one run sees it."""
+
+    api: Api
+    kubeconfig: Path
+    """A private file that holds only this cluster, for other programs."""
+    versions: dict[str, str]
+    """Each known component's version; always has `kube-apiserver`."""
+    lacks: dict[Need, str]
+    """For each need that the target cannot meet, how to get it."""
+    on_demand: dict[Need, Callable[[], object]] = field(default_factory=dict)
+    """What to start the first time that a case has the need."""
+    score_log: ScoreLog | None = None
+    heartbeat: Heartbeat | None = None
+    """Set on a cluster that others use too, or that has a node controller."""
+    missing_rights: Callable[[str], str | None] = field(default=lambda _: None)
+    """Given the name of a role in clusters/rbac/, says which of its rights the user lacks."""
+    scheduler_name: str = "default-scheduler"
+    workloads: Workloads = field(default_factory=Workloads)
+    run: str = field(default_factory=lambda: secrets.token_hex(4))
+
+    @property
+    def release(self) -> Release:
+        return Release.parse(self.versions.get("kube-scheduler") or self.versions["kube-apiserver"])
+
+    @property
+    def shared(self) -> bool:
+        return self.heartbeat is not None
+
+    def offers(self, need: Need) -> bool:
+        return need not in self.lacks
+
+    def require(self, *needs: Need) -> None:
+        for need in needs:
+            if need in self.lacks:
+                raise Unavailable(f"needs {need.value}: {self.lacks[need]}")
+        for need in needs:
+            if start := self.on_demand.pop(need, None):
+                start()
+
+    def require_release(self, first: str, behaviour: str) -> None:
+        if self.release < Release.parse(first):
+            raise NewerThanRelease(f"{behaviour} from Kubernetes {first}; this is {self.release}")

@@ -1,0 +1,92 @@
+"""Leases: signs of life for a run and its synthetic nodes, and a lock between runs."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+
+from kubeplace.helpers.api import Api, unless_conflict
+from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.paths import Manifest, path_of
+from kubeplace.helpers.waiting import Deadline, eventually
+
+NODE_LEASES = "kube-node-lease"
+# Longer than the request deadline, so a run that outlasts an API server restart is not taken for dead.
+LEASE_SECONDS = 40
+RENEW_SECONDS = 5
+TURN = Deadline("turn", 300)
+
+
+def lease(api: Api, namespace: str, name: str, labels: dict[str, str]) -> Manifest:
+    return {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": name, "namespace": namespace, "labels": labels},
+        "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": _stamp(api)},
+    }
+
+
+def expired(api: Api, renewed: str) -> bool:
+    return api.server_time() - datetime.fromisoformat(renewed) > timedelta(seconds=LEASE_SECONDS)
+
+
+def _stamp(api: Api) -> str:
+    return api.server_time().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class Heartbeat:
+    """Renews leases from a thread for as long as the process lives."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._uids: dict[str, str] = {}
+        self._stopped = threading.Event()
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+
+    def keep(self, manifest: Manifest) -> Manifest:
+        """Create a lease and keep it fresh."""
+        created = self._api.create(manifest)
+        self._uids[path_of(created)] = created["metadata"]["uid"]
+        return created
+
+    def drop(self, manifest: Manifest) -> None:
+        self._uids.pop(path_of(manifest), None)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    @contextmanager
+    def lock(self, name: str, labels: dict[str, str]) -> Iterator[None]:
+        """Hold a cluster-wide lock. One whose holder stopped renewing it is taken over."""
+        labels = labels | {"kubeplace.test/holder": secrets.token_hex(8)}
+
+        def take() -> Manifest | None:
+            wanted = lease(self._api, NODE_LEASES, name, labels)
+            with unless_conflict():
+                return self.keep(wanted)
+            held = self._api.find(path_of(wanted))
+            if held and expired(self._api, held["spec"]["renewTime"]):
+                self._release(held)
+            return None
+
+        held = eventually(take, what=f"another run to release {name}", within=TURN, blame=EnvironmentFault)
+        assert held is not None
+        try:
+            yield
+        finally:
+            self.drop(held)
+            self._release(held)
+
+    def _release(self, held: Manifest) -> None:
+        with unless_conflict():
+            self._api.delete(path_of(held), uid=held["metadata"]["uid"])
+
+    def _beat(self) -> None:
+        while not self._stopped.wait(RENEW_SECONDS):
+            for path, uid in self._uids.copy().items():
+                # Whatever a lost lease leads to is reported by the case that depends on it.
+                with suppress(EnvironmentFault):
+                    self._api.patch(
+                        path, {"metadata": {"uid": uid}, "spec": {"renewTime": _stamp(self._api)}}
+                    )

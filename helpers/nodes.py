@@ -1,0 +1,257 @@
+"""The synthetic nodes of one sandbox, and the proof that the scheduler has heard of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count
+
+from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.leases import NODE_LEASES, lease
+from kubeplace.helpers.objects import HOSTNAME, condition, merged, node_affinity, pod, rule, taint, term
+from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
+from kubeplace.helpers.pods import Pods
+from kubeplace.helpers.waiting import SCHEDULING, eventually
+
+__tracebackhide__ = True
+
+SANDBOX_LABEL = "kubeplace.test/sandbox"
+REVISION_LABEL = "kubeplace.test/revision"
+NODE_COUNT_LOCK = "kubeplace-node-count"
+_NOWHERE = "kubeplace.test/nowhere"
+_NOT_READY = "node.kubernetes.io/not-ready"
+_KEEP_OUT_OF = {
+    "node.kubernetes.io/exclude-from-external-load-balancers": "true",
+    "node.kubernetes.io/exclude-disruption": "true",
+}
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
+_MANY = 16
+
+
+class SyntheticNodes:
+    def __init__(self, cluster: Cluster, pods: Pods, labels: dict[str, str], cleanup: ExitStack) -> None:
+        self._cluster, self._api, self._pods, self._labels = cluster, cluster.api, pods, labels
+        self._sandbox = labels[SANDBOX_LABEL]
+        self._selector = f"{SANDBOX_LABEL}={self._sandbox}"
+        self.written: dict[str, Manifest] = {}
+        """Each node as the API server returned it after our last write."""
+        self._serial, self._revisions = count(1), count(1)
+        self._unconfirmed: dict[str, str] = {}
+        self._stale: set[str] = set()
+        self._removed = False
+        self._leases: dict[str, Manifest] = {}
+        self._touched = False
+        self._stillness = cleanup.enter_context(ExitStack())
+        self._counted: int | None = None
+        cleanup.callback(self._remove_all)
+
+    def add(self, manifests: Sequence[Manifest]) -> list[str]:
+        """Create nodes. Image sizes are scaled to score as if the sandbox's nodes were the whole cluster."""
+        self._cluster.require(Need.SYNTHETIC_NODES)
+        self._touched = True
+        if any(manifest["status"].get("images") for manifest in manifests):
+            self.hold_count()
+        with self._changing_count(len(manifests)):
+            total = len(self.written) + len(manifests)
+            prepared = [self._prepared(manifest, total) for manifest in manifests]
+            if len(prepared) < _MANY:
+                created = [self._create(manifest) for manifest in prepared]
+            else:
+                with ThreadPoolExecutor(4) as pool:
+                    created = list(pool.map(self._create, prepared))
+        self._mark_shared_images(created)
+        return [name_of(each) for each in created]
+
+    def update(self, name: str, change: Manifest, *, refresh_holders: bool = True) -> Manifest:
+        """Merge-patch a node, status included. New taints replace all but the sandbox's own."""
+        change = dict(change)
+        if status := change.pop("status", None):
+            if "images" in status:
+                self.hold_count()
+                status = status | {"images": self._scaled(status["images"], len(self.written))}
+            before = self.written[name]
+            after = self._api.patch(f"{NODES}/{name}/status", {"status": status})
+            if refresh_holders and "images" in status:
+                self._mark_shared_images([before, after])
+        if "taints" in change.get("spec", {}):
+            change = merged(change, {"spec": {"taints": [self._own_taint]}})
+        self._note(self._api.patch(f"{NODES}/{name}", merged(change, self._next_revision())))
+        return self.written[name]
+
+    def remove(self, *names: str) -> None:
+        with self._changing_count(-len(names)):
+            for name in names:
+                self._api.delete(f"{NODES}/{name}")
+                self._drop_lease(name)
+        gone = [self.written.pop(name) for name in names]
+        self._unconfirmed = {name: seen for name, seen in self._unconfirmed.items() if name not in names}
+        self._stale -= set(names)
+        self._mark_shared_images(gone)
+        self._removed = True
+
+    def hold_count(self) -> int:
+        """Keep other runs from adding or removing nodes until the sandbox ends, and return their number.
+
+        ImageLocality divides by the number of nodes in the whole cluster.
+        """
+        if self._counted is None:
+            self._lock(self._stillness)
+            self._counted = self._count_all()
+            self._removed = True  # the scheduler may still count nodes that have just gone
+        return self._counted
+
+    def confirm(self) -> None:
+        """Return once the scheduler has shown that it knows every node as last written."""
+        if self._unconfirmed or self._removed:
+            self.probe()
+        if self._stale:
+            # The scheduler copies an image's spread only when its holder changes. Now that it
+            # knows every holder, one more change to each makes all the copies agree.
+            for name in self._stale:
+                self.update(name, {})
+            self._stale.clear()
+            self.probe()
+
+    def probe(self) -> None:
+        """Submit pods that fit nowhere until the scheduler's refusal counts every node that we wrote."""
+        # Either obstacle alone would do; with two, a scheduler that lacks one plugin still refuses.
+        unplaceable = pod(
+            requests={_NOWHERE: "1"},
+            topologySpreadConstraints=[
+                {"maxSkew": 1, "topologyKey": _NOWHERE, "whenUnsatisfiable": "DoNotSchedule"}
+            ],
+            tolerations=[{"operator": "Exists"}],
+            nodeSelector={SANDBOX_LABEL: self._sandbox},
+            affinity=node_affinity(
+                required=[term(rule(REVISION_LABEL, "In", *self._unconfirmed.values() or "0"))]
+            ),
+        )
+
+        def refusal() -> None:
+            decision = self._pods.trial(unplaceable, "probe")
+            if decision.node:
+                raise EnvironmentFault(
+                    f"cannot tell which nodes the scheduler knows: it bound {decision.name}"
+                )
+            current = decision.ruled_out(_NOWHERE) + decision.ruled_out("missing required label")
+            known = self._counted if self._cluster.shared else len(self.written)
+            if current < len(self._unconfirmed) or known not in (None, decision.nodes_considered or 0):
+                self.check()
+                raise AssertionError(decision.message)
+
+        what = "the scheduler to know the case's nodes"
+        eventually(refusal, lambda _: True, what=what, within=SCHEDULING, every=0.005, blame=EnvironmentFault)
+        self._unconfirmed.clear()
+        self._removed = False
+
+    def check(self) -> None:
+        """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
+        if not self.written or not self._cluster.shared:
+            return
+        found = {name_of(each): each for each in self._api.items(NODES, labelSelector=self._selector)}
+        for name, written in self.written.items():
+            if name not in found:
+                raise EnvironmentFault(f"something else deleted the synthetic node {name} during the case")
+            if condition(found[name], "Ready")["status"] != condition(written, "Ready")["status"]:
+                raise EnvironmentFault(f"the synthetic node {name} missed its heartbeats during the case")
+        if self._counted is not None and (now := self._count_all()) != self._counted:
+            raise EnvironmentFault(
+                f"the cluster went from {self._counted} to {now} nodes mid-case, which changes image scores"
+            )
+
+    @property
+    def _own_taint(self) -> Manifest:
+        return taint(SANDBOX_LABEL, "NoSchedule", self._sandbox)
+
+    def _prepared(self, manifest: Manifest, total: int) -> Manifest:
+        name = f"{self._sandbox}-{manifest['metadata'].get('name') or f'node-{next(self._serial)}'}"
+        # Ready from the start: a cloud controller deletes unknown nodes that are not.
+        ready = {"conditions": [{"type": "Ready", "status": "True", "reason": "SyntheticNode"}]}
+        status = (
+            ready | manifest["status"] | {"images": self._scaled(manifest["status"].get("images", []), total)}
+        )
+        ours = {
+            "metadata": {
+                "name": name,
+                "labels": {HOSTNAME: name, **_KEEP_OUT_OF, **self._labels},
+                "annotations": {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"},
+            },
+            "spec": {"taints": [self._own_taint]},
+        }
+        return merged(merged(manifest | {"status": status}, ours), self._next_revision())
+
+    def _create(self, manifest: Manifest) -> Manifest:
+        name = name_of(manifest)
+        created = self._api.create(manifest)
+        if self._cluster.heartbeat:
+            owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": created["metadata"]["uid"]}
+            beat = lease(self._api, NODE_LEASES, name, self._labels)
+            beat["metadata"]["ownerReferences"] = [owner]
+            self._leases[name] = self._cluster.heartbeat.keep(beat)
+        if any(each["key"] == _NOT_READY for each in created["spec"]["taints"]):
+            # Admission adds this taint, and the node controller takes seconds to lift it.
+            lifted = {"spec": {"taints": manifest["spec"]["taints"]}}
+            created = self._api.patch(f"{NODES}/{name}", merged(lifted, self._next_revision()))
+        self._note(created)
+        return created
+
+    def _scaled(self, images: list[Manifest], own: int) -> list[Manifest]:
+        everyone = self._counted or own
+        if everyone == own:
+            return images
+        # The spare bytes outweigh the scheduler's rounding down, and are far too few to add a point.
+        return [
+            image | {"sizeBytes": image["sizeBytes"] * everyone // own + 2 * everyone} for image in images
+        ]
+
+    def _next_revision(self) -> Manifest:
+        return {"metadata": {"labels": {REVISION_LABEL: str(next(self._revisions))}}}
+
+    def _note(self, written: Manifest) -> None:
+        self.written[name_of(written)] = written
+        self._unconfirmed[name_of(written)] = written["metadata"]["labels"][REVISION_LABEL]
+
+    def _mark_shared_images(self, changed: Iterable[Manifest]) -> None:
+        """Remember the nodes that hold an image whose number of holders has just changed."""
+        holders = Counter(image for each in changed for image in _images(each))
+        own = {name_of(each) for each in changed}
+        for name, written in self.written.items():
+            if any(holders[image] > (name in own) for image in _images(written)):
+                self._stale.add(name)
+
+    def _count_all(self) -> int:
+        if not self._cluster.shared:
+            return len(self.written)
+        return len(self._api.request("GET", NODES, accept=_METADATA_ONLY)["items"] or [])
+
+    def _lock(self, holder: ExitStack) -> None:
+        if self._cluster.heartbeat and self._counted is None:
+            holder.enter_context(self._cluster.heartbeat.lock(NODE_COUNT_LOCK, self._labels))
+
+    @contextmanager
+    def _changing_count(self, difference: int) -> Iterator[None]:
+        with ExitStack() as turn:
+            self._lock(turn)
+            if self._counted is not None:
+                self._counted += difference
+            yield
+
+    def _drop_lease(self, name: str) -> None:
+        if self._cluster.heartbeat and name in self._leases:
+            self._cluster.heartbeat.drop(self._leases.pop(name))
+
+    def _remove_all(self) -> None:
+        if not self._touched:
+            return
+        for name in list(self._leases):
+            self._drop_lease(name)
+        with self._changing_count(-len(self.written)):
+            self._api.delete(NODES, labelSelector=self._selector)
+        if self._cluster.shared:
+            leases = collection("coordination.k8s.io/v1", "Lease", NODE_LEASES)
+            self._api.delete(leases, labelSelector=self._selector)
+
+
+def _images(manifest: Manifest) -> set[str]:
+    return {name for image in manifest["status"].get("images") or [] for name in image["names"]}

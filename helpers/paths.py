@@ -1,0 +1,33 @@
+"""Where objects live in the Kubernetes API."""
+
+from typing import Any
+
+Manifest = dict[str, Any]
+
+NAMESPACES = "/api/v1/namespaces"
+NODES = "/api/v1/nodes"
+
+
+def collection(api_version: str, kind: str, namespace: str | None = None) -> str:
+    """The path that lists and creates objects of a kind."""
+    root = "/apis" if "/" in api_version else "/api"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}/{api_version}{scope}/{_plural(kind.lower())}"
+
+
+def collection_of(manifest: Manifest) -> str:
+    return collection(manifest["apiVersion"], manifest["kind"], manifest["metadata"].get("namespace"))
+
+
+def path_of(manifest: Manifest) -> str:
+    return f"{collection_of(manifest)}/{name_of(manifest)}"
+
+
+def name_of(manifest: Manifest) -> str:
+    return str(manifest["metadata"]["name"])
+
+
+def _plural(noun: str) -> str:
+    if noun.endswith("y"):
+        return f"{noun[:-1]}ies"
+    return f"{noun}es" if noun.endswith("s") else f"{noun}s"

@@ -1,0 +1,120 @@
+"""Pods on the nodes that a cluster already has, without editing a node or displacing anyone."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from kubeplace.helpers.cluster import RUN_LABEL, Need
+from kubeplace.helpers.decision import Decision
+from kubeplace.helpers.errors import EnvironmentFault, Unavailable
+from kubeplace.helpers.objects import condition, merged, node_affinity, pod, rule, term
+from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
+from kubeplace.helpers.sandbox import Sandbox
+
+__tracebackhide__ = True
+
+OS_LABEL = "kubernetes.io/os"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PAGE = 500
+
+
+class RealNodes:
+    """The real nodes of one operating system, within `pool` or else the user's first --node-selector."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        os: str = "linux",
+        pool: Mapping[str, str] | None = None,
+        tolerate: Sequence[str] = (),
+    ) -> None:
+        sandbox.cluster.require(Need.REAL_NODES)
+        self._sandbox, self._api = sandbox, sandbox.api
+        self._workloads = sandbox.cluster.workloads
+        self.selector = {OS_LABEL: os, **(pool or next(iter(self._workloads.node_selectors), {}))}
+        self._tolerated = [*tolerate, *self._workloads.tolerate]
+
+    def matching(self) -> list[Manifest]:
+        """Every real node with the selector's labels, whatever state it is in."""
+        labels = [f"{key}={value}" for key, value in self.selector.items()]
+        return self._api.items(NODES, labelSelector=",".join([*labels, f"!{RUN_LABEL}"]))
+
+    def usable(self) -> list[Manifest]:
+        """Those that are Ready, open to our pods, and hold no pod that ours could preempt."""
+        return [
+            each for each in self.matching() if self._is_open(each) and name_of(each) not in self._at_risk
+        ]
+
+    def at_least(self, count: int) -> list[Manifest]:
+        found = self.usable()
+        if len(found) < count:
+            labels = ",".join(f"{key}={value}" for key, value in self.selector.items())
+            raise Unavailable(
+                f"needs {count} Ready node(s) with {labels}, no untolerated taint and no pod of lower "
+                f"priority than ours; there are {len(found)} (see --node-selector and --tolerate)"
+            )
+        return found
+
+    def confined(self, manifest: Manifest) -> Manifest:
+        """The pod or pod template, able to land on these nodes only."""
+        spec: Manifest = {
+            "nodeSelector": self.selector,
+            "tolerations": [{"key": key, "operator": "Exists"} for key in self._tolerated],
+            "imagePullSecrets": self._pull_secrets,
+        }
+        confined = merged(self._sandbox.pods.completed(manifest), {"spec": spec})
+        avoided = [rule("metadata.name", "NotIn", name) for name in sorted(self._at_risk)]
+        if not avoided:
+            return confined
+        affinity = confined["spec"].get("affinity", {})
+        terms = affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms") or [term()]
+        narrowed = node_affinity(required=[merged(each, {"matchFields": avoided}) for each in terms])
+        confined["spec"]["affinity"] = affinity | {
+            "nodeAffinity": affinity.get("nodeAffinity", {}) | narrowed["nodeAffinity"]
+        }
+        return confined
+
+    def schedule(self, manifest: Manifest) -> Decision:
+        pods = self._sandbox.pods
+        return self._sandbox.noted(pods.answer(pods.create(self.confined(manifest))))
+
+    def _is_open(self, node: Manifest) -> bool:
+        taints = [each for each in node["spec"].get("taints", []) if each["effect"] != "PreferNoSchedule"]
+        tolerated = all(each["key"] in self._tolerated for each in taints)
+        return (
+            condition(node, "Ready").get("status") == "True"
+            and tolerated
+            and not node["spec"].get("unschedulable")
+        )
+
+    @cached_property
+    def _at_risk(self) -> set[str]:
+        """Nodes with a pod that ours outranks. Only a PriorityClass could make ours never preempt."""
+        ours = self._sandbox.pods.create(pod(), "priority", dryRun="All")["spec"].get("priority", 0)
+        at_risk: set[str] = set()
+        more = None
+        while more != "":
+            page = self._api.get(collection("v1", "Pod"), limit=_PAGE, **{"continue": more})
+            at_risk |= {
+                each["spec"].get("nodeName", "")
+                for each in page["items"] or []
+                if each["spec"].get("priority", 0) < ours
+                and RUN_LABEL not in each["metadata"].get("labels", {})
+            }
+            more = page["metadata"].get("continue", "")
+        return at_risk - {""}
+
+    @cached_property
+    def _pull_secrets(self) -> list[Manifest]:
+        """The user's pull secret, copied into the sandbox: a pod can only use one from its own namespace."""
+        if not self._workloads.image_pull_secret:
+            return []
+        namespace, _, name = self._workloads.image_pull_secret.rpartition("/")
+        source = self._api.find(f"{collection('v1', 'Secret', namespace or 'default')}/{name}")
+        if source is None:
+            raise EnvironmentFault(
+                f"--image-pull-secret: no secret {name} in namespace {namespace or 'default'}"
+            )
+        copy = {key: source[key] for key in ("apiVersion", "kind", "type", "data")}
+        # Not through the sandbox, whose objects are saved with a failure. It goes with the namespace.
+        identity = {"generateName": "pull-", "namespace": self._sandbox.name, "labels": self._sandbox.labels}
+        return [{"name": name_of(self._api.create(copy | {"metadata": identity}))}]

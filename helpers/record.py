@@ -1,0 +1,33 @@
+"""What one case observed, for its result and for reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from kubeplace.helpers.decision import Decision
+
+
+class Evidence(StrEnum):
+    """What a verdict rests on."""
+
+    LOGGED = "logged"
+    WEIGHED = "weighed"
+    PLACEMENT = "placement only"
+    OBSERVED = "observed"
+
+
+@dataclass
+class CaseRecord:
+    evidence: Evidence = Evidence.OBSERVED
+    decisions: list[Decision] = field(default_factory=list)
+    figures: dict[str, Any] = field(default_factory=dict)
+    """Named observations, as JSON values. They hold no generated names, so that two runs compare."""
+    series: dict[str, Any] = field(default_factory=dict)
+    """Measurements over time, for plots."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The version of each component that took part."""
+    checks: list[Callable[[], None]] = field(default_factory=list)
+    """Run when the case ends, pass or fail. One that raises turns the verdict into an error."""
+    diagnostics: list[Callable[[], dict[str, str]]] = field(default_factory=list)
+    """Run after a failure, before clean-up. Each returns text by file name."""

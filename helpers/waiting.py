@@ -1,0 +1,133 @@
+"""Waiting for a fact (`eventually`), and checking that one stays true (`consistently`)."""
+
+import reprlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+import tenacity
+
+from kubeplace.helpers.errors import WrongBehaviour
+
+T = TypeVar("T")
+__tracebackhide__ = True
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 400
+_brief.maxdict = _brief.maxlist = _brief.maxset = 12
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A named limit on a wait. `--timeout-scale` stretches them all."""
+
+    name: str
+    unscaled: float
+    scale: ClassVar[float] = 1.0
+
+    @property
+    def seconds(self) -> float:
+        return self.unscaled * Deadline.scale
+
+
+REQUEST = Deadline("request", 30)
+SCHEDULING = Deadline("scheduling", 60)
+START_UP = Deadline("start-up", 90)
+
+
+class Hopeless(Exception):
+    """Raised by an observation to say that waiting longer cannot help."""
+
+
+@dataclass
+class _Observer(Generic[T]):
+    """Looks repeatedly, and remembers enough to say why the looking ended."""
+
+    observe: Callable[[], T]
+    now: Callable[[], float]
+
+    def __post_init__(self) -> None:
+        self.started = self.last_look = self.now()
+        self.seen: list[T] = []
+        self.error: BaseException | None = None
+
+    def look(self) -> T:
+        self.last_look = self.now()
+        try:
+            self.seen = [self.observe()]
+        except Exception as error:
+            self.error = error
+            raise
+        return self.seen[0]
+
+    def looked_after(self, seconds: float) -> bool:
+        # Judged by when the look began, so a stalled machine still gets one look past the limit.
+        return self.last_look - self.started >= seconds
+
+    def account(self, headline: str) -> str:
+        lines = [f"{headline} after {self.now() - self.started:.1f} s"]
+        if self.error is not None:
+            lines.append(f"last error: {self.error}")
+        lines.extend(f"last observation: {_brief.repr(value)}" for value in self.seen)
+        return "\n  ".join(lines)
+
+
+def eventually(
+    observe: Callable[[], T],
+    holds: Callable[[T], object] = bool,
+    *,
+    what: str,
+    within: Deadline,
+    every: float = 0.02,
+    tolerate: tuple[type[Exception], ...] = (),
+    blame: type[Exception] = WrongBehaviour,
+    now: Callable[[], float] = time.monotonic,
+    pause: Callable[[float], object] = time.sleep,
+) -> T:
+    """Return the first observation that holds, or raise `blame` at the deadline or on `Hopeless`.
+
+    A failed assertion or a tolerated error in `observe` means "not yet". Other errors pass through.
+    """
+    observer = _Observer(observe, now)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type((AssertionError, *tolerate))
+        | tenacity.retry_if_result(lambda value: not holds(value)),
+        stop=lambda _: observer.looked_after(within.seconds),
+        wait=tenacity.wait_fixed(every),
+        sleep=pause,  # type: ignore[arg-type]
+    )
+    try:
+        return retrying(observer.look)
+    except Hopeless:
+        raise blame(observer.account(f"gave up waiting for {what}")) from None
+    except tenacity.RetryError:
+        headline = f"timed out waiting for {what} (the {within.name} deadline, see --timeout-scale)"
+        raise blame(observer.account(headline)) from None
+
+
+def consistently(
+    observe: Callable[[], T],
+    holds: Callable[[T], object] = bool,
+    *,
+    what: str,
+    during: float,
+    every: float = 0.02,
+    now: Callable[[], float] = time.monotonic,
+    pause: Callable[[float], object] = time.sleep,
+) -> T:
+    """Return the last observation if every one held for `during` seconds; fail on the first that doesn't."""
+    observer = _Observer(observe, now)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda value: bool(holds(value))),
+        stop=lambda _: observer.looked_after(during),
+        wait=tenacity.wait_fixed(every),
+        sleep=pause,  # type: ignore[arg-type]
+    )
+    try:
+        retrying(observer.look)
+    except tenacity.RetryError:
+        return observer.seen[0]
+    except (AssertionError, Hopeless):
+        pass
+    raise WrongBehaviour(observer.account(f"{what} stopped holding"))
