@@ -1,0 +1,143 @@
+"""etcd and kube-apiserver as loopback processes, with fresh keys."""
+
+import http.client
+import json
+import secrets
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.helpers.errors import ClusterDown
+from kubeplace.helpers.waiting import START_UP, eventually
+
+# Sockets in the group's private folder: a TCP port would let any user of the machine read every secret.
+# etcd insists on a port in each name. The path is relative, so a long TMPDIR cannot make it too long.
+ETCD_URL = "unix://etcd:2379"
+_ETCD_PEER_URL = "unix://etcd:2380"
+
+
+def start_etcd(group: ProcessGroup, program: Path) -> None:
+    group.serve(
+        "etcd",
+        [
+            program,
+            "--data-dir=etcd-data",
+            f"--listen-client-urls={ETCD_URL}",
+            f"--advertise-client-urls={ETCD_URL}",
+            f"--listen-peer-urls={_ETCD_PEER_URL}",
+            f"--initial-advertise-peer-urls={_ETCD_PEER_URL}",
+            f"--initial-cluster=default={_ETCD_PEER_URL}",
+            "--unsafe-no-fsync",
+            "--heartbeat-interval=10",
+            "--election-timeout=50",
+        ],
+    )
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A new authority, and one serving certificate from it."""
+
+    authority: Path
+    certificate: Path
+    key: Path
+
+    @classmethod
+    def make(cls, group: ProcessGroup, *names: str) -> "Keys":
+        import trustme
+
+        authority = trustme.CA()
+        serving = authority.issue_cert("127.0.0.1", *names)
+        return cls(
+            group.write("pki/ca.crt", authority.cert_pem.bytes()),
+            group.write("pki/tls.crt", serving.cert_chain_pems[0].bytes()),
+            group.write("pki/tls.key", serving.private_key_pem.bytes()),
+        )
+
+
+class ApiServer:
+    """Started on creation. Several can share one etcd: each keeps its objects under its `name`."""
+
+    def __init__(
+        self,
+        group: ProcessGroup,
+        program: Path,
+        keys: Keys,
+        name: str = "kube-apiserver",
+        flags: Sequence[str] = (),
+    ) -> None:
+        self._group, self.name, self.keys = group, name, keys
+        self.port = group.port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.token = secrets.token_hex(24)
+        tokens = group.write(f"{name}.tokens", f"{self.token},kubeplace,kubeplace,system:masters\n")
+        self.kubeconfig = group.write(f"{name}.kubeconfig", json.dumps(self._kubeconfig()))
+        self._command: list[str | Path] = [
+            program,
+            f"--etcd-servers={ETCD_URL}",
+            f"--etcd-prefix=/{name}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self.port}",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/24",
+            f"--tls-cert-file={keys.certificate}",
+            f"--tls-private-key-file={keys.key}",
+            f"--service-account-key-file={keys.key}",
+            f"--service-account-signing-key-file={keys.key}",
+            "--service-account-issuer=https://kubeplace.invalid",
+            f"--token-auth-file={tokens}",
+            "--anonymous-auth=false",
+            # Both rely on controllers that do not run here.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--allow-privileged",
+            "--profiling=false",
+            *flags,
+        ]
+        self.start()
+
+    def start(self) -> None:
+        # Collecting garbage less often saves about a third of the start-up.
+        self._group.serve(self.name, self._command, {"GOGC": "400"})
+
+    def wait_until_serving(self, path: str = "/readyz") -> None:
+        # Asked without the `kubernetes` client, which is being imported meanwhile.
+        context = ssl.create_default_context(cafile=self.keys.authority)
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=10, context=context)
+
+        def status() -> int:
+            self._group.check()
+            try:
+                connection.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
+                with connection.getresponse() as response:
+                    response.read()
+                    return response.status
+            except BaseException:
+                connection.close()
+                raise
+
+        try:
+            eventually(
+                status,
+                lambda answer: answer == 200,
+                what=f"{self.name} to be ready",
+                within=START_UP,
+                every=0.01,
+                tolerate=(OSError, http.client.HTTPException),
+                blame=ClusterDown,
+            )
+        finally:
+            connection.close()
+
+    def _kubeconfig(self) -> dict[str, object]:
+        cluster = {"server": self.url, "certificate-authority": str(self.keys.authority)}
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": self.name,
+            "contexts": [{"name": self.name, "context": {"cluster": self.name, "user": self.name}}],
+            "clusters": [{"name": self.name, "cluster": cluster}],
+            "users": [{"name": self.name, "user": {"token": self.token}}],
+        }

@@ -1,0 +1,42 @@
+"""The per-user cache. An entry appears whole or not at all, however many runs want it at once."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from kubeplace.helpers.errors import EnvironmentFault
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("KUBEPLACE_CACHE") or user_cache_path("kubeplace")).absolute()
+
+
+def entry(name: str) -> Path:
+    return cache_dir() / "programs" / name
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """The folder of that name. If there is none, `fill` is given an empty one to complete."""
+    folder = entry(name)
+    if folder.is_dir():
+        return folder
+    from filelock import FileLock
+
+    partial = folder.with_name(f"{name}.partial")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f"{name}.lock")):
+            if not folder.is_dir():
+                shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
+                partial.mkdir()
+                try:
+                    fill(partial)
+                    partial.rename(folder)
+                finally:
+                    shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise EnvironmentFault(f"cannot write to the cache ({error}); KUBEPLACE_CACHE moves it") from None
+    return folder

@@ -1,0 +1,57 @@
+"""The existing target: somebody's cluster, where kubeplace is a guest and starts nothing."""
+
+from contextlib import closing
+from functools import cache, cached_property, partial
+
+from kubeplace.clusters.kubeconfig import Kubeconfig
+from kubeplace.clusters.preflight import first_contact, missing_rights, require_rights
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.runs import announce, sweep_quietly
+from kubeplace.clusters.settings import Settings
+from kubeplace.clusters.target import Target
+from kubeplace.helpers.api import Api
+from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.leases import Heartbeat
+
+
+class ExistingTarget(Target):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.kubeconfig = Kubeconfig.load(settings.kubeconfig, settings.kube_context)
+
+    @cached_property
+    def group(self) -> ProcessGroup:
+        return self.cleanup.enter_context(ProcessGroup())
+
+    @cached_property
+    def api(self) -> Api:
+        return self.cleanup.enter_context(closing(self.kubeconfig.connect(group=self.group)))
+
+    @cached_property
+    def version(self) -> str:
+        return first_contact(self.api)
+
+    def prepare(self) -> str:
+        server = f"{self.api.server}, Kubernetes {self.version}"
+        require_rights(self.api, synthetic_nodes=self.settings.allow_synthetic_nodes)
+        return f"existing cluster {server}, context {self.kubeconfig.context}"
+
+    def connect(self) -> Cluster:
+        lacks = {
+            Need.DISPOSABLE: "use --target local or --target kind",
+            Need.SCHEDULER_LOG: "it is out of reach on this cluster",
+        }
+        if not self.settings.allow_synthetic_nodes:
+            lacks[Need.SYNTHETIC_NODES] = "pass --allow-synthetic-nodes to consent to them"
+        cluster = Cluster(
+            self.api,
+            self.kubeconfig.save(self.group),
+            {"kube-apiserver": self.version},
+            lacks,
+            heartbeat=Heartbeat(self.api),
+            missing_rights=cache(partial(missing_rights, self.api)),
+            workloads=self.settings.workloads,
+        )
+        self.cleanup.enter_context(announce(cluster))
+        sweep_quietly(cluster)
+        return cluster

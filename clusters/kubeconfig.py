@@ -1,0 +1,155 @@
+"""One context of the user's kubeconfig files, resolved as kubectl resolves it. The files are only read."""
+
+import base64
+import ipaddress
+import json
+import os
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from kubernetes.client import ApiClient, Configuration
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader
+
+from kubeplace.clusters.credentials import ExecPlugin
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.helpers.api import Api
+from kubeplace.helpers.documents import read_mapping
+from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.paths import Manifest
+
+_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_EMBEDDED_FIELDS = ("certificate-authority", "client-certificate", "client-key")
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    context: str
+    cluster: Manifest
+    user: Manifest
+    namespace: str = "default"
+
+    @classmethod
+    def load(cls, file: Path | None, context: str | None = None) -> Self:
+        """Read `file`, or else the files in KUBECONFIG, or else ~/.kube/config. The first definition wins."""
+        files = [file] if file else _ambient_files()
+        source = ", ".join(map(str, files))
+        defined: dict[str, dict[str, Manifest]] = {"context": {}, "cluster": {}, "user": {}}
+        for path in files:
+            content = read_mapping(path, "kubeconfig")
+            context = context or content.get("current-context")
+            try:
+                for kind, known in defined.items():
+                    for item in content.get(f"{kind}s") or []:
+                        known.setdefault(
+                            str(item["name"]), _anchored(item.get(kind) or {}, path.absolute().parent)
+                        )
+            except (AttributeError, KeyError, TypeError):
+                raise BadInput(f"the kubeconfig {path} has a malformed entry under {kind}s") from None
+
+        def named(kind: str, name: object) -> Manifest:
+            if str(name) not in defined[kind]:
+                raise BadInput(
+                    f"no {kind} {name!r} in {source}; there are: {', '.join(defined[kind]) or 'none'}"
+                )
+            return defined[kind][str(name)]
+
+        if not context:
+            raise BadInput(f"no current context in {source}; name one with --kube-context")
+        chosen = named("context", context)
+        cluster = named("cluster", chosen.get("cluster"))
+        if not cluster.get("server"):
+            raise BadInput(f"the cluster of context {context!r} in {source} has no server")
+        user = named("user", chosen["user"]) if chosen.get("user") else {}
+        return cls(str(context), cluster, user, chosen.get("namespace") or "default")
+
+    def save(self, group: ProcessGroup) -> Path:
+        """Write this context alone to a private file, for other programs."""
+        return group.write(
+            f"{id(self)}.kubeconfig", json.dumps(self._document(self.cluster, self.user), default=str)
+        )
+
+    def connect(self, check: Callable[[], None] = lambda: None, group: ProcessGroup | None = None) -> Api:
+        """`group` holds embedded keys and runs the exec plugin; a context with neither needs none."""
+        configuration = Configuration(retries=False, connection_pool_maxsize=8)
+        # The library only logs a failing exec plugin, and then goes on with no credentials.
+        user = {key: value for key, value in self.user.items() if key != "exec"}
+        try:
+            cluster, user = (self._unpacked(each, group) for each in (self.cluster, user))
+            KubeConfigLoader(self._document(cluster, user)).load_and_set(configuration)
+            if self.user.get("exec") and not configuration.api_key and group:
+                ExecPlugin(self.user["exec"], self.cluster, group).supply(configuration)
+            if configuration.cert_file:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(
+                    configuration.cert_file, configuration.key_file
+                )
+        except (ConfigException, OSError, ValueError) as error:
+            raise BadInput(f"cannot use the context {self.context!r}: {error}") from None
+        if "proxy-url" in self.cluster:
+            configuration.no_proxy = None
+        elif _is_loopback(configuration.host):
+            configuration.proxy = None
+        client = ApiClient(configuration)
+        client.user_agent = "kubeplace"
+        for header, value in self._impersonation().items():
+            client.set_default_header(header, value)
+        return Api(client, check)
+
+    def _unpacked(self, section: Manifest, group: ProcessGroup | None) -> Manifest:
+        """Embedded keys as files that go with the run. The library's own would outlive a kill."""
+        section = dict(section)
+        for field in _EMBEDDED_FIELDS:
+            if group and (data := section.pop(f"{field}-data", None)):
+                section[field] = str(group.write(f"{id(self)}.{field}", base64.b64decode(data)))
+        return section
+
+    def _impersonation(self) -> dict[str, str]:
+        """The library ignores these fields, which would run with more rights than the context has."""
+        groups = self.user.get("as-groups") or []
+        if len(groups) > 1 or self.user.get("as-user-extra"):
+            raise BadInput(
+                f"the context {self.context!r} impersonates several groups or extra fields: unsupported"
+            )
+        headers = {
+            "User": self.user.get("as"),
+            "Uid": self.user.get("as-uid"),
+            "Group": next(iter(groups), None),
+        }
+        return {f"Impersonate-{name}": value for name, value in headers.items() if value}
+
+    def _document(self, cluster: Manifest, user: Manifest) -> Manifest:
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": self.context,
+            "contexts": [{"name": self.context, "context": {"cluster": "cluster", "user": "user"}}],
+            "clusters": [{"name": "cluster", "cluster": cluster}],
+            "users": [{"name": "user", "user": user}],
+        }
+
+
+def _ambient_files() -> list[Path]:
+    listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    # kubectl passes over a listed file that is missing. If all are, the first gives the error.
+    return [path for path in listed if path.exists()] or listed[:1] or [Path.home() / ".kube/config"]
+
+
+def _anchored(section: Manifest, folder: Path) -> Manifest:
+    """The section with its paths made absolute: they are relative to the file that holds them."""
+    anchored = {key: value for key, value in section.items() if value not in (None, "")}
+    anchored |= {field: str(folder / anchored[field]) for field in _FILE_FIELDS if field in anchored}
+    if os.sep in anchored.get("exec", {}).get("command", ""):
+        anchored["exec"] = anchored["exec"] | {"command": str(folder / anchored["exec"]["command"])}
+    return anchored
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

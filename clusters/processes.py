@@ -1,0 +1,155 @@
+"""Child processes and private files that cannot outlive this process, even if it is killed outright."""
+
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from kubeplace.helpers.errors import ClusterDown
+
+# Leads the children's process group, and wakes when our end of its input closes, for whatever reason.
+# The hang-up stops the writers before their folder goes; the kill ends any that ignored it.
+_JANITOR = 'trap "" HUP INT TERM; read -r _; kill -HUP 0; rm -rf -- "$0" || rm -rf -- "$0"; kill -KILL 0'
+_COMPLAINT = re.compile(r"^(?:Error|error|panic|fatal|F\d{4} )|command failed|\bC \|")
+_KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ [^\]]+\] ")
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    child: subprocess.Popen[bytes]
+    log: Path
+
+    def last_words(self) -> str:
+        """The log line most likely to say why the program stopped."""
+        lines = [line for line in self.log_tail().splitlines() if line.strip()]
+        complaints = [line for line in lines if _COMPLAINT.search(line)]
+        return _KLOG_PREFIX.sub("", (complaints or lines or ["it printed nothing"])[-1])
+
+    def log_tail(self, size: int = 65536) -> str:
+        with self.log.open("rb") as stream:
+            stream.seek(max(0, self.log.stat().st_size - size))
+            return stream.read().decode(errors="replace")
+
+    def kill(self) -> None:
+        self.child.kill()
+        self.child.wait()
+
+
+class ProcessGroup:
+    """A folder that only this user can enter, and the programs that work in it.
+
+    The programs are outside the terminal's process group, so Ctrl-C leaves them up for the clean-up.
+    """
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="kubeplace-"))
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        self.services: dict[str, Process] = {}
+        self._ports: list[socket.socket] = []
+        self._starting = threading.Lock()
+        self._closed = False
+
+    def spawn(
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
+    ) -> Process:
+        """Start a program whose end is the caller's business. Its output goes to `<name>.log`."""
+        log = self.folder / f"{name}.log"
+        with self._starting:
+            if self._closed:
+                raise ClusterDown(f"{name} was not started: the run is ending")
+            try:
+                with log.open("ab") as output:
+                    child = subprocess.Popen(
+                        command,
+                        stdin=subprocess.DEVNULL,
+                        stdout=output,
+                        stderr=output,
+                        cwd=self.folder,
+                        env=env,
+                        process_group=self._janitor.pid,
+                    )
+            except OSError as error:
+                raise ClusterDown(f"{name} would not start: {error}") from None
+        return Process(name, child, log)
+
+    def serve(
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
+    ) -> Process:
+        """Start a program that must keep running. It inherits no proxy or `ETCD_*` variable."""
+        self.services[name] = self.spawn(name, command, env or {})
+        return self.services[name]
+
+    def capture(
+        self,
+        command: Sequence[str | Path],
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Run a program to its end in the current folder, keeping its output out of any file."""
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=env,
+            timeout=timeout,
+            process_group=self._janitor.pid,
+        )
+
+    def check(self) -> None:
+        """Raise if a service has ended."""
+        for process in list(self.services.values()):
+            status = process.child.poll()
+            if status is not None and status < 0:
+                raise ClusterDown(f"{process.name} was killed by signal {-status}")
+            if status is not None:
+                raise ClusterDown(f"{process.name} exited with status {status}: {process.last_words()}")
+
+    def port(self) -> int:
+        """A loopback port that nothing else will be given while the group lives."""
+        holder = socket.socket()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port: int = holder.getsockname()[1]
+        # Only Linux lets a server listen on a port that is bound here but not listening.
+        if sys.platform == "linux":
+            self._ports.append(holder)
+        else:
+            holder.close()
+        return port
+
+    def write(self, name: str, content: str | bytes) -> Path:
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.touch(0o600)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def close(self) -> None:
+        with self._starting:
+            self._closed = True
+        for process in self.services.values():
+            process.child.kill()
+        self._janitor.communicate()
+        for process in self.services.values():
+            process.child.wait()
+        for holder in self._ports:
+            holder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,19 @@
+# What `--allow-synthetic-nodes` needs beside kubeplace-basic.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeplace-synthetic-nodes
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [create, get, patch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create, get, list, delete]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [create, get, list, delete]}
+---
+# Heartbeats, and the lock that holds the node count still. Bind it with a RoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubeplace-synthetic-nodes
+  namespace: kube-node-lease
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, patch, delete, deletecollection]}

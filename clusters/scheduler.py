@@ -1,0 +1,79 @@
+"""kube-scheduler as a loopback process, with the user's configuration if there is one."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.helpers.errors import BadInput, ClusterDown
+from kubeplace.helpers.paths import Manifest
+from kubeplace.helpers.waiting import START_UP
+
+DEFAULT_NAME = "default-scheduler"
+_KIND = "KubeSchedulerConfiguration"
+_DEFAULT = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": _KIND}
+_NO_SERVER = {
+    "current-context": "none",
+    "contexts": [{"name": "none", "context": {"cluster": "none"}}],
+    "clusters": [{"name": "none", "cluster": {"server": "https://127.0.0.1:1"}}],
+}
+
+
+class Scheduler:
+    def __init__(self, program: Path, config_file: Path | None) -> None:
+        self._program, self._config_file = program, config_file
+        self._config: Manifest = _DEFAULT
+        if config_file is not None:
+            from kubeplace.helpers.documents import read_mapping
+
+            self._config = read_mapping(config_file, "scheduler configuration")
+            if self._config.get("kind") != _KIND:
+                raise BadInput(f"{config_file} is not a scheduler configuration: its kind must be {_KIND}")
+
+    @property
+    def profile(self) -> str:
+        """The name that pods ask for: the default profile's, or else the first one's."""
+        names = [each.get("schedulerName", DEFAULT_NAME) for each in self._config.get("profiles") or [{}]]
+        return DEFAULT_NAME if DEFAULT_NAME in names else str(names[0])
+
+    def validate(self) -> None:
+        """Have the scheduler itself read the user's configuration, before anything else starts."""
+        if self._config_file is None:
+            return
+        with ProcessGroup() as group:
+            command = self._command(group, group.write("kubeconfig", json.dumps(_NO_SERVER)))
+            process = group.spawn("kube-scheduler", [*command, "--write-config-to=checked.yaml"], {})
+            try:
+                status = process.child.wait(START_UP.seconds)
+            except subprocess.TimeoutExpired:
+                raise ClusterDown(f"kube-scheduler hung while reading {self._config_file}") from None
+            if status != 0:
+                raise BadInput(f"kube-scheduler rejects {self._config_file}: {process.last_words()}")
+
+    def start(self, group: ProcessGroup, kubeconfig: Path) -> None:
+        group.serve("kube-scheduler", [*self._command(group, kubeconfig), "--vmodule=schedule_one=10"])
+
+    def _command(self, group: ProcessGroup, kubeconfig: Path) -> list[str | Path]:
+        connection = {
+            "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 10000},
+            "leaderElection": {"leaderElect": False},
+        }
+        config = group.write("scheduler.json", json.dumps(self._config | connection, default=str))
+        return [self._program, f"--config={config}", "--secure-port=0"]
+
+
+class LogFile:
+    """Hands out the whole lines that a growing file has gained."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset = path, 0
+
+    def __call__(self) -> Iterator[str]:
+        with self._path.open("rb") as stream:
+            stream.seek(self._offset)
+            for line in stream:
+                if not line.endswith(b"\n"):
+                    return
+                self._offset += len(line)
+                yield line.decode(errors="replace").rstrip()

@@ -1,0 +1,18 @@
+"""The user's choices about where cases run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kubeplace.helpers.cluster import Workloads
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str = "local"
+    kubernetes_version: str | None = None
+    bin_dir: Path | None = None
+    scheduler_config: Path | None = None
+    kubeconfig: Path | None = None
+    kube_context: str | None = None
+    allow_synthetic_nodes: bool = False
+    workloads: Workloads = field(default_factory=Workloads)

@@ -1,0 +1,55 @@
+"""What every target does, and how one is chosen. A new target is one module and one line in TARGETS."""
+
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from kubeplace.clusters.settings import Settings
+from kubeplace.helpers.cluster import Cluster
+
+TARGETS = {
+    "local": "kubeplace.clusters.local.LocalTarget",
+    "kind": "kubeplace.clusters.kind.KindTarget",
+    "existing": "kubeplace.clusters.existing.ExistingTarget",
+}
+
+
+class Target(ABC):
+    """The main process calls `prepare` once. Each process that runs cases calls `start`, then `connect`."""
+
+    def __init__(self, settings: Settings) -> None:
+        """Check the settings, raising BadInput, and do nothing else."""
+        self.settings = settings
+        self.cleanup = ExitStack()
+        self.handover: dict[str, Any] = {}
+        """JSON values that `prepare` leaves for xdist workers."""
+
+    @abstractmethod
+    def prepare(self) -> str:
+        """Do what all workers share, such as fetching programs. Returns a line for the run's header."""
+
+    def start(self) -> None:  # noqa: B027 (most targets have nothing to do here)
+        """Begin whatever can go on in the background while Python imports."""
+
+    @abstractmethod
+    def connect(self) -> Cluster:
+        """Wait for the cluster and return it."""
+
+    def members(self) -> list[Path] | None:
+        """Kubeconfigs of two clusters that Karmada may take as members, if the target makes such."""
+        return None
+
+    def logs(self) -> dict[str, str]:
+        """The end of each component's log by file name, for diagnostics."""
+        return {}
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+
+def target_for(settings: Settings) -> Target:
+    module, _, name = TARGETS[settings.target].rpartition(".")
+    target: Target = getattr(import_module(module), name)(settings)
+    return target
