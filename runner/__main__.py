@@ -1,0 +1,5 @@
+import sys
+
+from kubeplace.runner.cli import main
+
+sys.exit(main())

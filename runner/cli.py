@@ -1,0 +1,59 @@
+"""The `kubeplace` command. It imports only the command that was asked for."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
+
+COMMANDS = {
+    "run": "run the suites; takes pytest's arguments",
+    "fetch": "put every program in a folder, for --bin-dir on a machine with no network",
+    "clean": "remove what dead runs left in a cluster",
+    "rbac": "print the least rights that a run on an existing cluster needs",
+}
+INTERRUPTED, ENVIRONMENT_FAILED, BAD_INPUT = 2, 3, 4
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a wrong argument as pytest does: one line, and status 4."""
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message} (see `{self.prog} --help`)")
+
+
+def parser_for(command: str) -> Parser:
+    return Parser(prog=f"kubeplace {command}", description=COMMANDS[command], allow_abbrev=False)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        command = _choose(arguments[:1])
+        return int(import_module(f"kubeplace.runner.commands.{command}").main(list(arguments[1:])))
+    except (BadInput, EnvironmentFault, Unavailable) as error:
+        print(f"kubeplace: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, BadInput) else ENVIRONMENT_FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _choose(first: Sequence[str]) -> str:
+    parser = Parser(
+        prog="kubeplace", description="Checks where Kubernetes workloads land, against the real programs."
+    )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show kubeplace's version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return str(parser.parse_args(first).command)
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"kubeplace {version('kubeplace')}")
+        parser.exit()

@@ -1,0 +1,39 @@
+"""The fixtures that cases use."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from kubeplace.helpers.cluster import Cluster
+from kubeplace.helpers.record import CaseRecord
+from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.runner.lifecycle import LIFECYCLE
+from kubeplace.runner.verdicts import RECORD
+
+__tracebackhide__ = True
+
+
+@pytest.fixture
+def case_record(request: pytest.FixtureRequest) -> CaseRecord:
+    """What the case observed. Any test that uses this, even indirectly, is a kubeplace case."""
+    record = request.node.stash[RECORD] = CaseRecord()
+    return record
+
+
+@pytest.fixture
+def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
+    """The target's cluster. Skips if it lacks what the case's `needs` and `since` markers ask for."""
+    running = request.config.stash[LIFECYCLE].cluster()
+    case_record.versions |= running.versions
+    case_record.checks.append(running.api.check)
+    for since in request.node.iter_markers("since"):
+        running.require_release(*since.args)
+    running.require(*(need for marker in request.node.iter_markers("needs") for need in marker.args))
+    return running
+
+
+@pytest.fixture
+def sandbox(cluster: Cluster, case_record: CaseRecord) -> Iterator[Sandbox]:
+    """The case's own namespace and synthetic nodes, removed afterwards, pass or fail."""
+    with Sandbox(cluster, case_record) as opened:
+        yield opened

@@ -1,0 +1,142 @@
+"""Bringing the target up as early as is safe, and down whatever happens."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytest
+
+from kubeplace.clusters.target import Target, target_for
+from kubeplace.helpers.cluster import Cluster
+from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault
+from kubeplace.helpers.waiting import Deadline
+from kubeplace.runner.options import settings_from
+from kubeplace.suites import SUITES
+
+
+class Lifecycle:
+    """The run's target, as this process uses it."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.target: Target = target_for(settings_from(config.option))
+        self.header: str | None = None
+        self._cluster: Cluster | None = None
+        self._fault: ClusterDown | None = None
+        if handed := getattr(config, "workerinput", {}).get("kubeplace"):
+            self.header, self.target.handover = handed["header"], handed["handover"]
+
+    def prepare(self) -> None:
+        if self.header is None:
+            self.header = self.target.prepare()
+            if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+                terminal.write_line(f"kubeplace: {self.header}")
+
+    def cluster(self) -> Cluster:
+        """The running cluster. If it would not come up, there is no second attempt."""
+        if self._cluster is None and self._fault is None:
+            try:
+                with uncaptured(self._config):
+                    self.prepare()
+                self.target.start()
+                self._cluster = self.target.connect()
+            except (BadInput, EnvironmentFault) as fault:
+                self._fault = ClusterDown(str(fault))
+        if self._cluster is None:
+            raise self._fault or ClusterDown()
+        return self._cluster
+
+
+LIFECYCLE = pytest.StashKey[Lifecycle]()
+
+
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def runs_cases(config: pytest.Config) -> bool:
+    """False for the xdist controller, which only hands them out."""
+    return not config.pluginmanager.has_plugin("dsession")
+
+
+def is_dry(config: pytest.Config) -> bool:
+    """Whether pytest was only asked to list or plan."""
+    listing = (
+        "collectonly",
+        "setupplan",
+        "showfixtures",
+        "show_fixtures_per_test",
+        "cacheshow",
+        "help",
+        "markers",
+    )
+    return any(config.getoption(option, None) for option in listing)
+
+
+@contextmanager
+def uncaptured(config: pytest.Config) -> Iterator[None]:
+    """Let progress bars through to the terminal."""
+    capture = config.pluginmanager.get_plugin("capturemanager")
+    if capture is None:
+        yield
+        return
+    with capture.global_and_fixture_disabled():
+        yield
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    Deadline.scale = config.option.timeout_scale
+    if config.option.help:
+        return
+    try:
+        config.stash[LIFECYCLE] = Lifecycle(config)
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+    if threading.current_thread() is threading.main_thread():
+        previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGTERM, signal.SIGHUP)}
+        config.add_cleanup(lambda: _restore(previous))
+    config.add_cleanup(config.stash[LIFECYCLE].target.close)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    if is_dry(config) or not _wants_target(config):
+        return
+    lifecycle = config.stash[LIFECYCLE]
+    try:
+        lifecycle.prepare()
+        if runs_cases(config):
+            lifecycle.target.start()
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+    except EnvironmentFault as fault:
+        if not is_worker(config):  # a worker's first case reports it
+            pytest.exit(str(fault), pytest.ExitCode.INTERNAL_ERROR)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    lifecycle = node.config.stash[LIFECYCLE]
+    if lifecycle.header is not None:
+        node.workerinput["kubeplace"] = {"header": lifecycle.header, "handover": lifecycle.target.handover}
+
+
+def _wants_target(config: pytest.Config) -> bool:
+    """Whether the target is sure enough to be used. If not, the first case that needs it brings it up."""
+    paths = [
+        (config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args
+    ]
+    ours = any(path.is_relative_to(SUITES) or path == SUITES.parent for path in paths)
+    return ours or config.option.target != "local"
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def _restore(handlers: dict[signal.Signals, Any]) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

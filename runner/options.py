@@ -1,0 +1,126 @@
+"""The options that say where cases run, for pytest and for the commands alike."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from kubeplace.clusters.settings import Settings
+from kubeplace.clusters.target import TARGETS
+from kubeplace.helpers.cluster import Workloads
+from kubeplace.helpers.errors import BadInput
+
+AddOption = Callable[..., object]
+"""`addoption` of a pytest group, or `add_argument` of an argparse parser."""
+
+# An option that a target would ignore is refused, so that nobody tests the wrong thing unawares.
+_ONLY_FOR = {
+    "kubeconfig": ("existing",),
+    "kube_context": ("existing",),
+    "allow_synthetic_nodes": ("existing",),
+    "scheduler_config": ("local",),
+    "kubernetes_version": ("local", "kind"),
+}
+
+
+def add_program_options(add: AddOption) -> None:
+    add("--kubernetes-version", metavar="X.Y[.Z]", help="the release to start (default: the newest known)")
+    add("--bin-dir", metavar="DIR", help="programs found here by their usual names win over fetched ones")
+
+
+def add_scheduler_option(add: AddOption) -> None:
+    add("--scheduler-config", metavar="FILE", help="a KubeSchedulerConfiguration for the local scheduler")
+
+
+def add_context_option(add: AddOption) -> None:
+    add("--kube-context", metavar="NAME", help="the kubeconfig context (default: the current one)")
+
+
+def add_run_options(add: AddOption) -> None:
+    add("--target", choices=list(TARGETS), default="local", help="where cases run (default: local)")
+    add_program_options(add)
+    add_scheduler_option(add)
+    add_context_option(add)
+    add(
+        "--allow-synthetic-nodes",
+        action="store_true",
+        help="consent to create Node objects, and priority and runtime classes, in an existing cluster",
+    )
+    add(
+        "--node-selector",
+        metavar="K=V[,K=V]",
+        action="append",
+        default=[],
+        help="use only real nodes with these labels; repeat it to name several pools",
+    )
+    add("--tolerate", metavar="KEY", action="append", default=[], help="use real nodes with this taint too")
+    add("--linux-image", metavar="IMAGE", default=Workloads.linux_image, help="what real Linux pods run")
+    add(
+        "--windows-image", metavar="IMAGE", default=Workloads.windows_image, help="what real Windows pods run"
+    )
+    add("--image-pull-secret", metavar="[NAMESPACE/]NAME", help="a secret to copy for pulling those images")
+    add("--timeout-scale", metavar="N", type=_positive, default=1.0, help="stretch every deadline N times")
+
+
+def settings_from(options: argparse.Namespace) -> Settings:
+    """Check the options against each other. Those that a command doesn't have take their defaults."""
+    given = vars(options)
+    target = given.get("target", "local")
+    for name, targets in _ONLY_FOR.items():
+        if given.get(name) not in (None, False) and target not in targets:
+            flag = f"--{name.replace('_', '-')}"
+            raise BadInput(
+                f"{flag} is for --target {' or '.join(targets)}, and this run's target is {target}"
+            )
+    bin_dir = _path(given, "bin_dir")
+    if bin_dir and not bin_dir.is_dir():
+        raise BadInput(f"--bin-dir {bin_dir} is not a folder")
+    return Settings(
+        target=target,
+        kubernetes_version=_version(given.get("kubernetes_version")),
+        bin_dir=bin_dir,
+        scheduler_config=_path(given, "scheduler_config"),
+        kubeconfig=_path(given, "kubeconfig"),
+        kube_context=given.get("kube_context"),
+        allow_synthetic_nodes=given.get("allow_synthetic_nodes", False),
+        workloads=Workloads(
+            linux_image=given.get("linux_image", Workloads.linux_image),
+            windows_image=given.get("windows_image", Workloads.windows_image),
+            image_pull_secret=given.get("image_pull_secret"),
+            node_selectors=tuple(map(_selector, given.get("node_selector", []))),
+            tolerate=tuple(given.get("tolerate", [])),
+        ),
+    )
+
+
+def _path(given: dict[str, str | None], name: str) -> Path | None:
+    text = given.get(name)
+    if text == "":
+        # Most likely an unset variable. For a kubeconfig, going on would reach another cluster.
+        raise BadInput(f"--{name.replace('_', '-')} was given an empty path")
+    # The shell leaves a tilde alone in --option=~/file.
+    return Path(text).expanduser().absolute() if text else None
+
+
+def _version(text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(r"v?\d+\.\d+(\.\d+)?", text):
+        raise BadInput(f"--kubernetes-version takes X.Y or X.Y.Z, such as 1.34, not {text!r}")
+    return text and text.removeprefix("v")
+
+
+def _selector(text: str) -> dict[str, str]:
+    pairs = [pair.partition("=") for pair in text.split(",")]
+    if not all(key.strip() and equals and "!" not in key for key, equals, _ in pairs):
+        raise BadInput(f"--node-selector takes KEY=VALUE pairs, not {text!r}")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _positive(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return number

@@ -1,0 +1,25 @@
+"""What makes `kubeplace run`, in any folder, the same run as `pytest` in a checkout."""
+
+from pathlib import Path
+
+import pytest
+
+from kubeplace.suites import SUITES
+
+pytest_plugins = ["kubeplace.runner.plugin"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    if config.args_source is not pytest.Config.ArgsSource.ARGS:
+        config.args = [str(SUITES)]
+    else:
+        config.args = [_located(argument) for argument in config.args]
+
+
+def _located(argument: str) -> str:
+    """A case id such as `suites/scheduler/test_x.py::test_y` names the installed suites."""
+    path = Path(argument.partition("::")[0])
+    return (
+        f"{SUITES.parent}/{argument}" if path.parts[:1] == (SUITES.name,) and not path.exists() else argument
+    )

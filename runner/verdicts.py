@@ -1,0 +1,172 @@
+"""Telling wrong behaviour from a broken environment, for each case and in the exit status."""
+
+from collections import Counter
+from collections.abc import Generator
+from enum import StrEnum
+
+import pytest
+
+from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, NewerThanRelease, Unavailable
+from kubeplace.helpers.record import CaseRecord
+from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
+
+RECORD = pytest.StashKey[CaseRecord]()
+
+
+class Verdict(StrEnum):
+    """Of one phase of a test. A case's reports carry it as `report.verdict`, across xdist too."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    EXPECTED_FAILURE = "expected failure"
+
+
+def is_case(item: pytest.Item) -> bool:
+    return "case_record" in getattr(item, "fixturenames", ())
+
+
+def required_markers(config: pytest.Config) -> list[str]:
+    return [name.strip() for given in config.option.require for name in given.split(",")]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not is_worker(config):
+        config.pluginmanager.register(ExitStatus(), "kubeplace-exit-status")
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    for name in required_markers(session.config):
+        if not any(item.get_closest_marker(name) for item in session.items):
+            complaint = f"--require {name}: no selected case has that marker"
+            if not is_worker(session.config):
+                raise pytest.UsageError(complaint)
+            session.config.workeroutput["kubeplace_refusal"] = complaint  # type: ignore[attr-defined]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if refusal := getattr(item.config, "workeroutput", {}).get("kubeplace_refusal"):
+        raise ClusterDown(refusal)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except Exception:
+        _check_environment(item)
+        raise
+    _check_environment(item)
+
+
+def _check_environment(item: pytest.Item) -> None:
+    """A dead process or a lost node explains a wrong result, and voids a right one."""
+    for check in item.stash[RECORD].checks if RECORD in item.stash else ():
+        check()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    error = call.excinfo.value if call.excinfo else None
+    if not is_case(item) and not isinstance(error, ClusterDown):
+        return report
+    if isinstance(error, Unavailable):
+        path, line, _ = item.reportinfo()
+        report.outcome, report.longrepr = "skipped", (str(path), (line or 0) + 1, f"Skipped: {error}")
+        vars(report).pop("wasxfail", None)
+    elif (
+        isinstance(error, Exception) and not isinstance(error, AssertionError) and hasattr(report, "wasxfail")
+    ):
+        # A bare xfail would swallow a dead cluster.
+        report.outcome = "failed"
+        del report.wasxfail
+    if isinstance(error, (EnvironmentFault, BadInput)):
+        report.longrepr = str(error)
+    verdict = _verdict(report, error)
+    if verdict is Verdict.SKIPPED and not isinstance(error, NewerThanRelease):
+        verdict = _apply_require(item, report)
+    report.verdict = verdict.value  # type: ignore[attr-defined]
+    if isinstance(error, ClusterDown):
+        item.session.shouldfail = f"stopping: {error}".splitlines()[0]
+    return report
+
+
+def _verdict(report: pytest.TestReport, error: BaseException | None) -> Verdict:
+    if report.skipped:
+        return Verdict.EXPECTED_FAILURE if hasattr(report, "wasxfail") else Verdict.SKIPPED
+    if report.passed:
+        return Verdict.PASSED
+    # With no exception, this is a strict expected failure that passed.
+    wrong = error is None or isinstance(error, (AssertionError, pytest.fail.Exception))
+    return Verdict.FAILED if wrong else Verdict.ERROR
+
+
+def _apply_require(item: pytest.Item, report: pytest.TestReport) -> Verdict:
+    required = [name for name in required_markers(item.config) if item.get_closest_marker(name)]
+    if not required:
+        return Verdict.SKIPPED
+    reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
+    report.outcome, report.longrepr = "failed", f"--require {required[0]} allows no skip: {reason}"
+    return Verdict.FAILED
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
+    verdict = getattr(report, "verdict", None)
+    if verdict == Verdict.ERROR:
+        return "error", "E", "ERROR"
+    return ("failed", "F", "FAILED") if verdict == Verdict.FAILED else None
+
+
+class ExitStatus:
+    """1 for wrong behaviour, 3 when only the environment failed, 5 when no selected case could run."""
+
+    def __init__(self) -> None:
+        self._verdicts: Counter[str] = Counter()
+        self._refusal: str | None = None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or not report.passed:
+            # Another project's own tests count as pytest counts them.
+            plain = Verdict.FAILED if report.failed else Verdict.PASSED
+            self._verdicts[getattr(report, "verdict", plain)] += 1
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        self._refusal = getattr(node, "workeroutput", {}).get("kubeplace_refusal", self._refusal)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except KeyboardInterrupt as stop:
+            # xdist reports a worker's request to stop as if the user had interrupted the run.
+            if type(stop) is not KeyboardInterrupt and str(stop).startswith("stopping: "):
+                session.shouldfail = str(stop)
+                raise session.Failed(str(stop)) from None
+            raise
+        finally:
+            if self._refusal:
+                raise pytest.UsageError(self._refusal)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        yield  # fixtures of an interrupted case are torn down in here
+        try:
+            session.config.stash[LIFECYCLE].target.close()
+        except EnvironmentFault as fault:
+            self._verdicts[Verdict.ERROR] += 1
+            session.config.get_terminal_writer().line(f"\n{fault}", red=True)
+        judged = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        if not judged or is_dry(session.config) or self._verdicts[Verdict.FAILED]:
+            return
+        if self._verdicts[Verdict.ERROR]:
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+        elif self._verdicts.keys() == {Verdict.SKIPPED}:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED

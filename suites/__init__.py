@@ -1,0 +1,5 @@
+"""The conformance cases, by subject."""
+
+from pathlib import Path
+
+SUITES = Path(__file__).resolve().parent

@@ -1,0 +1,21 @@
+"""Every marker that a case may carry, with its meaning."""
+
+# In the order of reports. A case belongs to the first subject whose marker it has.
+SUBJECTS = {
+    "image_locality": "the ImageLocality score",
+    "node_affinity": "required and preferred node affinity",
+    "pod_preemption": "pods that displace pods of lower priority",
+    "descheduler": "the descheduler's eviction of pods that violate their node affinity",
+    "karmada": "Karmada's preemption of one propagation policy by another",
+    "cpu_limits": "CPU limits, as a real kubelet enforces them",
+}
+
+OTHERS = {
+    "core": "one of the 27 cases re-created from upstream",
+    "preemption": "preemption of either kind: pods, or Karmada policies",
+    "windows": "runs on Windows nodes",
+    "slow": "takes many seconds",
+    "upstream(file)": "the upstream test that the case re-creates",
+    "needs(*needs)": "what the target must offer, as members of kubeplace.helpers.cluster.Need",
+    "since(release, behaviour)": "the first Kubernetes release that has the behaviour",
+}
