@@ -6,7 +6,7 @@ import json
 import os
 import ssl
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -30,8 +30,7 @@ _EMBEDDED_FIELDS = ("certificate-authority", "client-certificate", "client-key")
 class Kubeconfig:
     context: str
     cluster: Manifest
-    user: Manifest
-    namespace: str = "default"
+    user: Manifest = field(repr=False)
 
     @classmethod
     def load(cls, file: Path | None, context: str | None = None) -> Self:
@@ -65,7 +64,7 @@ class Kubeconfig:
         if not cluster.get("server"):
             raise BadInput(f"the cluster of context {context!r} in {source} has no server")
         user = named("user", chosen["user"]) if chosen.get("user") else {}
-        return cls(str(context), cluster, user, chosen.get("namespace") or "default")
+        return cls(str(context), cluster, user)
 
     def save(self, group: ProcessGroup) -> Path:
         """Write this context alone to a private file, for other programs."""
@@ -102,9 +101,9 @@ class Kubeconfig:
     def _unpacked(self, section: Manifest, group: ProcessGroup | None) -> Manifest:
         """Embedded keys as files that go with the run. The library's own would outlive a kill."""
         section = dict(section)
-        for field in _EMBEDDED_FIELDS:
-            if group and (data := section.pop(f"{field}-data", None)):
-                section[field] = str(group.write(f"{id(self)}.{field}", base64.b64decode(data)))
+        for name in _EMBEDDED_FIELDS:
+            if group and (data := section.pop(f"{name}-data", None)):
+                section[name] = str(group.write(f"{id(self)}.{name}", base64.b64decode(data)))
         return section
 
     def _impersonation(self) -> dict[str, str]:
@@ -141,7 +140,7 @@ def _ambient_files() -> list[Path]:
 def _anchored(section: Manifest, folder: Path) -> Manifest:
     """The section with its paths made absolute: they are relative to the file that holds them."""
     anchored = {key: value for key, value in section.items() if value not in (None, "")}
-    anchored |= {field: str(folder / anchored[field]) for field in _FILE_FIELDS if field in anchored}
+    anchored |= {name: str(folder / anchored[name]) for name in _FILE_FIELDS if name in anchored}
     if os.sep in anchored.get("exec", {}).get("command", ""):
         anchored["exec"] = anchored["exec"] | {"command": str(folder / anchored["exec"]["command"])}
     return anchored

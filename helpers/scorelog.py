@@ -44,10 +44,10 @@ class ScoreLog:
             raise EnvironmentFault(f"part of the scheduler's log about {pod} is missing")
         return dict(scores)
 
-    def lines_about(self, text: str) -> list[str]:
-        """Recent lines that mention `text`, for diagnostics."""
+    def lines_about(self, *texts: str) -> list[str]:
+        """Recent lines that mention any of these, for diagnostics."""
         self._catch_up()
-        return [line for line in self._recent if text in line]
+        return [line for line in self._recent if any(text in line for text in texts)]
 
     def forget(self, namespace: str) -> None:
         """Drop what nobody asked for, so that memory stays flat over a long run."""

@@ -12,6 +12,7 @@ COMMANDS = {
     "run": "run the suites; takes pytest's arguments",
     "fetch": "put every program in a folder, for --bin-dir on a machine with no network",
     "clean": "remove what dead runs left in a cluster",
+    "diff": "show what changed between two reports",
     "rbac": "print the least rights that a run on an existing cluster needs",
 }
 INTERRUPTED, ENVIRONMENT_FAILED, BAD_INPUT = 2, 3, 4

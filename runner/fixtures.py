@@ -1,10 +1,12 @@
 """The fixtures that cases use."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pytest
 
 from kubeplace.helpers.cluster import Cluster
+from kubeplace.helpers.diagnostics import log_lines_of, objects_of
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.runner.lifecycle import LIFECYCLE
@@ -36,4 +38,5 @@ def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
 def sandbox(cluster: Cluster, case_record: CaseRecord) -> Iterator[Sandbox]:
     """The case's own namespace and synthetic nodes, removed afterwards, pass or fail."""
     with Sandbox(cluster, case_record) as opened:
+        case_record.diagnostics += [partial(objects_of, opened), partial(log_lines_of, opened)]
         yield opened

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pytest
@@ -23,6 +24,8 @@ class Lifecycle:
         self._config = config
         self.target: Target = target_for(settings_from(config.option))
         self.header: str | None = None
+        self.problems: list[str] = []
+        """Faults of the target outside any case."""
         self._cluster: Cluster | None = None
         self._fault: ClusterDown | None = None
         if handed := getattr(config, "workerinput", {}).get("kubeplace"):
@@ -94,9 +97,14 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[LIFECYCLE] = Lifecycle(config)
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
-    if threading.current_thread() is threading.main_thread():
-        previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGTERM, signal.SIGHUP)}
-        config.add_cleanup(lambda: _restore(previous))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        # One that is ignored, as under nohup, stays ignored.
+        if (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(number) is signal.SIG_DFL
+        ):
+            signal.signal(number, signal.default_int_handler)
+            config.add_cleanup(partial(_restore, number))
     config.add_cleanup(config.stash[LIFECYCLE].target.close)
 
 
@@ -110,9 +118,10 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         lifecycle.prepare()
         if runs_cases(config):
             lifecycle.target.start()
-    except BadInput as error:
-        raise pytest.UsageError(str(error)) from None
-    except EnvironmentFault as fault:
+    except (BadInput, EnvironmentFault) as fault:
+        lifecycle.problems.append(str(fault))
+        if isinstance(fault, BadInput):
+            raise pytest.UsageError(str(fault)) from None
         if not is_worker(config):  # a worker's first case reports it
             pytest.exit(str(fault), pytest.ExitCode.INTERNAL_ERROR)
 
@@ -133,10 +142,5 @@ def _wants_target(config: pytest.Config) -> bool:
     return ours or config.option.target != "local"
 
 
-def _interrupt(*_: object) -> None:
-    raise KeyboardInterrupt
-
-
-def _restore(handlers: dict[signal.Signals, Any]) -> None:
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+def _restore(number: signal.Signals) -> None:
+    signal.signal(number, signal.SIG_DFL)

@@ -10,6 +10,8 @@ pytest_plugins = [
     "kubeplace.runner.lifecycle",
     "kubeplace.runner.verdicts",
     "kubeplace.runner.fixtures",
+    "kubeplace.runner.reporting",
+    "kubeplace.runner.deviations",
 ]
 
 

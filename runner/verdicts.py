@@ -2,25 +2,15 @@
 
 from collections import Counter
 from collections.abc import Generator
-from enum import StrEnum
 
 import pytest
 
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, NewerThanRelease, Unavailable
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
+from kubeplace.runner.reports.model import Verdict
 
 RECORD = pytest.StashKey[CaseRecord]()
-
-
-class Verdict(StrEnum):
-    """Of one phase of a test. A case's reports carry it as `report.verdict`, across xdist too."""
-
-    PASSED = "passed"
-    FAILED = "failed"
-    ERROR = "error"
-    SKIPPED = "skipped"
-    EXPECTED_FAILURE = "expected failure"
 
 
 def is_case(item: pytest.Item) -> bool:
@@ -135,6 +125,8 @@ class ExitStatus:
         if report.when == "call" or not report.passed:
             # Another project's own tests count as pytest counts them.
             plain = Verdict.FAILED if report.failed else Verdict.PASSED
+            if report.when not in ("setup", "call", "teardown"):  # xdist lost the worker
+                plain = Verdict.ERROR
             self._verdicts[getattr(report, "verdict", plain)] += 1
 
     @pytest.hookimpl(optionalhook=True)
@@ -162,7 +154,7 @@ class ExitStatus:
             session.config.stash[LIFECYCLE].target.close()
         except EnvironmentFault as fault:
             self._verdicts[Verdict.ERROR] += 1
-            session.config.get_terminal_writer().line(f"\n{fault}", red=True)
+            session.config.stash[LIFECYCLE].problems.append(str(fault))
         judged = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if not judged or is_dry(session.config) or self._verdicts[Verdict.FAILED]:
             return

@@ -37,6 +37,10 @@ class Result:
             for case in ElementTree.parse(self.junit).iter("testcase")
         }
 
+    @property
+    def report(self):
+        return json.loads(self.junit.with_name("report.json").read_text())
+
     def having(self, outcome):
         return {name for name, seen in self.outcomes.items() if seen == outcome}
 
@@ -45,7 +49,7 @@ class Driver:
     """Runs commands in an empty folder, with a temporary folder of their own so that leftovers show."""
 
     def __init__(self, folder):
-        self.cwd, self.temp, self.junit = folder / "cwd", folder / "temp", folder / "junit.xml"
+        self.cwd, self.temp, self.junit = folder / "cwd", folder / "temp", folder / "report/junit.xml"
         self.cwd.mkdir()
         self.temp.mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
@@ -72,7 +76,7 @@ class Driver:
         return self.finish(self.start(*arguments, **options), stdin)
 
     def start_run(self, *arguments, **options):
-        return self.start("run", f"--junitxml={self.junit}", *arguments, **options)
+        return self.start("run", f"--report-dir={self.junit.parent}", *arguments, **options)
 
     def run(self, *arguments, **options):
         """`kubeplace run`, with each test's outcome."""
