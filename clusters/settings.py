@@ -7,6 +7,15 @@ from kubeplace.helpers.cluster import Workloads
 
 
 @dataclass(frozen=True)
+class KindChoices:
+    cluster_name: str | None = None
+    keep: bool = False
+    image: str | None = None
+    config: Path | None = None
+    program: Path | None = None
+
+
+@dataclass(frozen=True)
 class Settings:
     target: str = "local"
     kubernetes_version: str | None = None
@@ -16,3 +25,5 @@ class Settings:
     kube_context: str | None = None
     allow_synthetic_nodes: bool = False
     workloads: Workloads = field(default_factory=Workloads)
+    kind: KindChoices = field(default_factory=KindChoices)
+    report_dir: Path | None = None

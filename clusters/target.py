@@ -45,6 +45,10 @@ class Target(ABC):
         """The end of each component's log by file name, for diagnostics."""
         return {}
 
+    def export_logs(self) -> Path | None:
+        """After a failure, save the whole logs of what this process brought up, and return their folder."""
+        return None
+
     def close(self) -> None:
         self.cleanup.close()
 

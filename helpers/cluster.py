@@ -53,6 +53,8 @@ class Cluster:
     """Set on a cluster that others use too, or that has a node controller."""
     missing_rights: Callable[[str], str | None] = field(default=lambda _: None)
     """Given the name of a role in clusters/rbac/, says which of its rights the user lacks."""
+    load_image: Callable[[str, Path], None] | None = None
+    """Given a real node's name and an image archive, puts the image in that node's runtime."""
     scheduler_name: str = "default-scheduler"
     workloads: Workloads = field(default_factory=Workloads)
     run: str = field(default_factory=lambda: secrets.token_hex(4))

@@ -2,11 +2,13 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from kubeplace.clusters.settings import Settings
+from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.clusters.target import TARGETS
 from kubeplace.helpers.cluster import Workloads
 from kubeplace.helpers.errors import BadInput
@@ -21,7 +23,14 @@ _ONLY_FOR = {
     "allow_synthetic_nodes": ("existing",),
     "scheduler_config": ("local",),
     "kubernetes_version": ("local", "kind"),
+    "cluster_name": ("kind",),
+    "keep_cluster": ("kind",),
+    "kind_image": ("kind",),
+    "kind_config": ("kind",),
+    "kind_bin": ("kind",),
 }
+# What pytest-kind's --cluster-name holds when it is not given. Such a cluster may be another project's.
+_UNNAMED = "pytest-kind"
 
 
 def add_program_options(add: AddOption) -> None:
@@ -42,6 +51,7 @@ def add_run_options(add: AddOption) -> None:
     add_program_options(add)
     add_scheduler_option(add)
     add_context_option(add)
+    add("--kind-config", metavar="FILE", help="a kind configuration to lay over kubeplace's own")
     add(
         "--allow-synthetic-nodes",
         action="store_true",
@@ -65,7 +75,9 @@ def add_run_options(add: AddOption) -> None:
 
 def settings_from(options: argparse.Namespace) -> Settings:
     """Check the options against each other. Those that a command doesn't have take their defaults."""
-    given = vars(options)
+    given = {
+        name: value for name, value in vars(options).items() if (name, value) != ("cluster_name", _UNNAMED)
+    }
     target = given.get("target", "local")
     for name, targets in _ONLY_FOR.items():
         if given.get(name) not in (None, False) and target not in targets:
@@ -91,7 +103,23 @@ def settings_from(options: argparse.Namespace) -> Settings:
             node_selectors=tuple(map(_selector, given.get("node_selector", []))),
             tolerate=tuple(given.get("tolerate", [])),
         ),
+        kind=_kind_choices(given),
+        report_dir=_path(given, "report_dir"),
     )
+
+
+def _kind_choices(given: dict[str, Any]) -> KindChoices:
+    name, image, program = given.get("cluster_name"), given.get("kind_image"), _path(given, "kind_bin")
+    # A node's host name is the cluster's name and a suffix, in 63 characters.
+    if name is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,48}", name):
+        raise BadInput(
+            f"--cluster-name takes up to 49 lower-case letters, digits, dots and dashes, not {name!r}"
+        )
+    if image is not None and not re.fullmatch(r"\w\S*", image):
+        raise BadInput(f"--kind-image takes the name of a node image, not {image!r}")
+    if program and not (program.is_file() and os.access(program, os.X_OK)):
+        raise BadInput(f"--kind-bin {program} is not an executable file")
+    return KindChoices(name, given.get("keep_cluster", False), image, _path(given, "kind_config"), program)
 
 
 def _path(given: dict[str, str | None], name: str) -> Path | None:

@@ -1,0 +1,42 @@
+# The cluster of `--target kind`. The other files here, and `--kind-config`, are laid over it.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+nodes:
+  - role: control-plane
+  - role: worker
+  - role: worker
+kubeadmConfigPatches:
+  # kind applies the one that has its kubeadm's version. Only `vmodule` is needed: it logs the scores.
+  # The rest is for speed, and keeps a busy machine from costing a component its leadership.
+  - |
+    apiVersion: kubeadm.k8s.io/v1beta3
+    kind: ClusterConfiguration
+    scheduler:
+      extraArgs: {vmodule: schedule_one=10, leader-elect: "false", kube-api-qps: "1000", kube-api-burst: "2000"}
+    controllerManager:
+      extraArgs: {leader-elect: "false", kube-api-qps: "200", kube-api-burst: "400"}
+    etcd:
+      local:
+        extraArgs: {unsafe-no-fsync: "true"}
+  - |
+    apiVersion: kubeadm.k8s.io/v1beta4
+    kind: ClusterConfiguration
+    scheduler:
+      extraArgs:
+        - {name: vmodule, value: schedule_one=10}
+        - {name: leader-elect, value: "false"}
+        - {name: kube-api-qps, value: "1000"}
+        - {name: kube-api-burst, value: "2000"}
+    controllerManager:
+      extraArgs:
+        - {name: leader-elect, value: "false"}
+        - {name: kube-api-qps, value: "200"}
+        - {name: kube-api-burst, value: "400"}
+    etcd:
+      local:
+        extraArgs:
+          - {name: unsafe-no-fsync, value: "true"}
+  # A kubelet can drop the lines that are written at the very moment of a rotation, so rotate seldom.
+  - |
+    kind: KubeletConfiguration
+    containerLogMaxSize: 100Mi

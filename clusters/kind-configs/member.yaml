@@ -1,0 +1,4 @@
+# A member cluster for Karmada.
+kind: Cluster
+nodes:
+  - role: control-plane

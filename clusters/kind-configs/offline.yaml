@@ -1,0 +1,16 @@
+# What the offline node image needs.
+kind: Cluster
+networking:
+  # The image configures its own pod network, and has no kube-proxy or CoreDNS.
+  disableDefaultCNI: true
+  kubeProxyMode: none
+kubeadmConfigPatches:
+  - |
+    kind: InitConfiguration
+    skipPhases: [preflight, addon/coredns, addon/kube-proxy]
+    patches: {directory: /kind/patches}
+  - |
+    kind: ClusterConfiguration
+    imageRepository: localhost
+    # kubeadm chooses etcd's flags by this tag. build-node-image.sh gives the image the same one.
+    etcd: {local: {imageTag: 3.4.16}}

@@ -1,0 +1,215 @@
+"""The kind target: one cluster of real kubelets in Docker, shared by all of a run's workers."""
+
+import secrets
+import shutil
+import sys
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from kubeplace.clusters.cache import cache_dir
+from kubeplace.clusters.kindclusters import Creation, Kind, kind_program
+from kubeplace.clusters.kindrecipe import CONFIGS, OFFLINE_BUSYBOX, RECIPE_LABEL, Recipe, is_release
+from kubeplace.clusters.kubeconfig import Kubeconfig
+from kubeplace.clusters.podlog import find_score_log, scheduler_pods
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.runs import announce, sweep_quietly
+from kubeplace.clusters.settings import Settings
+from kubeplace.clusters.target import Target
+from kubeplace.helpers.api import Api
+from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need, Workloads
+from kubeplace.helpers.errors import BadInput, EnvironmentFault
+from kubeplace.helpers.leases import Heartbeat
+from kubeplace.helpers.objects import condition
+from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
+from kubeplace.helpers.waiting import Deadline, eventually
+
+NODES_READY = Deadline("kind nodes", 180)
+_KEPT_LOG_FOLDERS = 5
+_LOG_LINES = 400
+
+
+class KindTarget(Target):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.recipe = Recipe.chosen(settings)
+        self._held: list[str] = []
+        """The clusters that this process created or found, and so exports the logs of."""
+        self._members: list[Path] | EnvironmentFault | None = None
+        self._api: Api | None = None
+
+    @cached_property
+    def group(self) -> ProcessGroup:
+        return self.cleanup.enter_context(ProcessGroup())
+
+    @cached_property
+    def kind(self) -> Kind:
+        return Kind(kind_program(self.settings), self.group)
+
+    def prepare(self) -> str:
+        name, created = self._find_or_create()
+        self.handover = {"name": name, "logs": str(self._log_folder())}
+        kubeconfig, nodes = self._ready(name)
+        ours = all(RECIPE_LABEL in each["metadata"]["labels"] for each in nodes)
+        version = nodes[0]["status"]["nodeInfo"]["kubeletVersion"]
+        self._refuse_other_choices(name, version, nodes)
+        self.handover |= {"kubeconfig": str(kubeconfig), "ours": ours}
+        stays = f"`{self.kind.program} delete cluster --name {name}` removes it"
+        if not created:
+            return f"kind cluster {name}, Kubernetes {version}, already there; {stays}"
+        fate = f"kept; {stays}" if self.settings.kind.keep else "deleted after the run"
+        return f"kind cluster {name}, Kubernetes {version}, from {self.recipe.image}, {fate}"
+
+    def connect(self) -> Cluster:
+        kubeconfig = Path(self.handover["kubeconfig"])
+        self._api = api = self.cleanup.enter_context(closing(self._connect(kubeconfig)))
+        lacks = {}
+        if not self.handover["ours"]:
+            lacks[Need.DISPOSABLE] = "kubeplace did not create this one; leave out --cluster-name"
+        if score_log := find_score_log(api):
+            self.cleanup.callback(score_log.close)
+        else:
+            lacks[Need.SCHEDULER_LOG] = "give this cluster's scheduler --vmodule=schedule_one=10"
+        workloads = self.settings.workloads
+        if self.recipe.is_offline and workloads.linux_image == Workloads.linux_image:
+            workloads = replace(workloads, linux_image=OFFLINE_BUSYBOX)
+        cluster = Cluster(
+            api,
+            kubeconfig,
+            {"kube-apiserver": api.get("/version")["gitVersion"]},
+            lacks,
+            score_log=score_log,
+            heartbeat=Heartbeat(api),
+            workloads=workloads,
+            load_image=lambda node, archive: self.kind.load_image(self.handover["name"], node, archive),
+        )
+        self.cleanup.enter_context(announce(cluster))
+        sweep_quietly(cluster)
+        return cluster
+
+    def members(self) -> list[Path]:
+        if self._members is None:
+            try:
+                self._members = self._create_members()
+            except EnvironmentFault as fault:
+                self._members = fault
+        if isinstance(self._members, EnvironmentFault):
+            raise self._members
+        return self._members
+
+    def logs(self) -> dict[str, str]:
+        if self._api is None:
+            return {}
+        try:
+            return {
+                f"{name_of(pod)}.log": self._api.read_once(
+                    "GET", f"{path_of(pod)}/log", tailLines=_LOG_LINES
+                ).decode(errors="replace")
+                for pod in scheduler_pods(self._api)
+            }
+        except EnvironmentFault:
+            return {}
+
+    def export_logs(self) -> Path | None:
+        if not self._held:
+            return None
+        folder = Path(self.handover["logs"])
+        for name in self._held:
+            self.kind.export_logs(name, folder / name)
+        if self.settings.report_dir is None:
+            with suppress(OSError):
+                for old in sorted(folder.parent.iterdir(), key=_age)[:-_KEPT_LOG_FOLDERS]:
+                    shutil.rmtree(old)
+        return folder if folder.is_dir() else None
+
+    def _find_or_create(self) -> tuple[str, bool]:
+        """The cluster's name, and whether this run created it."""
+        choices = self.settings.kind
+        # Named after its recipe, so that a kept cluster serves only runs that ask for the same one.
+        name = choices.cluster_name or f"kubeplace-kept-{self.recipe.fingerprint}"
+        with ExitStack() as turn:
+            if choices.cluster_name or choices.keep:
+                # Else two runs could both take the name to be free, and the loser delete the other's cluster.
+                turn.enter_context(FileLock(cache_dir() / "runs" / f"kind-{name}.lock"))
+            if name in self.kind.clusters():
+                return name, False
+            if not (choices.cluster_name or choices.keep):
+                name = _unique_name()
+            print(f"kubeplace: creating the kind cluster {name}", file=sys.stderr, flush=True)
+            creation = self._begin(name, self.recipe, keep=choices.keep)
+            try:
+                creation.wait()
+            except BaseException:
+                creation.close()  # while the name is still ours
+                raise
+        return name, True
+
+    def _create_members(self) -> list[Path]:
+        recipe, stem = self.recipe.under(CONFIGS / "member.yaml"), _unique_name()
+        creations = [self._begin(f"{stem}-member{number}", recipe) for number in (1, 2)]
+        for creation in creations:
+            creation.wait()
+        return [self._ready(creation.name)[0] for creation in creations]
+
+    def _begin(self, name: str, recipe: Recipe, *, keep: bool = False) -> Creation:
+        return self.cleanup.enter_context(closing(Creation(self.kind, name, recipe, keep=keep)))
+
+    def _ready(self, name: str) -> tuple[Path, list[Manifest]]:
+        """The cluster's kubeconfig and nodes, once they take pods. kind returns sooner."""
+        self._held.append(name)
+        try:
+            kubeconfig, expected = self.kind.kubeconfig(name), self.kind.nodes(name)
+            with closing(self._connect(kubeconfig)) as api:
+                nodes = eventually(
+                    lambda: _ready_nodes(api, len(expected)),
+                    what=f"the kind cluster {name} to be ready",
+                    within=NODES_READY,
+                    every=0.25,
+                    blame=EnvironmentFault,
+                )
+        except EnvironmentFault as fault:
+            exported = self.export_logs()
+            raise EnvironmentFault(f"{fault}\nkind's logs: {exported}" if exported else str(fault)) from None
+        return kubeconfig, nodes
+
+    def _refuse_other_choices(self, name: str, version: str, nodes: list[Manifest]) -> None:
+        """A cluster that was already there, or a preset image, must be what the options ask for."""
+        wanted, choices = self.settings.kubernetes_version, self.settings.kind
+        if wanted and not is_release(version, wanted):
+            raise BadInput(f"--kubernetes-version is {wanted}, but the kind cluster {name} runs {version}")
+        if (choices.image or choices.config) and not all(map(self.recipe.made, nodes)):
+            raise BadInput(
+                f"the kind cluster {name} exists, and was not made from this --kind-image and --kind-config"
+            )
+
+    def _connect(self, kubeconfig: Path) -> Api:
+        return Kubeconfig.load(kubeconfig).connect(group=self.group)
+
+    def _log_folder(self) -> Path:
+        if self.settings.report_dir:
+            return self.settings.report_dir / "kind-logs"
+        return cache_dir() / "kind-logs" / secrets.token_hex(4)
+
+
+def _ready_nodes(api: Api, expected: int) -> list[Manifest]:
+    nodes = api.items(NODES, labelSelector=f"!{RUN_LABEL}")
+    assert len(nodes) >= expected, f"{len(nodes)} of {expected} nodes have joined"
+    for node in nodes:
+        ready = condition(node, "Ready")
+        assert ready.get("status") == "True", f"{name_of(node)}: {ready.get('message')}"
+        taints = [each["key"] for each in node["spec"].get("taints", [])]
+        assert "node.kubernetes.io/not-ready" not in taints, f"{name_of(node)} is tainted not-ready"
+    phases = [pod["status"]["phase"] for pod in scheduler_pods(api)]
+    assert set(phases) == {"Running"}, "kube-scheduler's pod is not running"
+    return nodes
+
+
+def _unique_name() -> str:
+    return f"kubeplace-{secrets.token_hex(3)}"
+
+
+def _age(folder: Path) -> float:
+    return folder.stat().st_mtime

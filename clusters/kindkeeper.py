@@ -1,0 +1,101 @@
+"""A process that creates one kind cluster, and deletes it when its own input closes, for whatever reason.
+
+So the cluster goes even if the run is killed outright. The first line of input is the order, as JSON.
+Each line of output is a JSON string: empty once the cluster exists, or else what went wrong.
+
+This is the only module that uses pytest-kind, which is under the GPL.
+"""
+
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir, suppress
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+from pytest_kind import KindCluster  # type: ignore[import-untyped]
+
+from kubeplace.helpers.waiting import Deadline, eventually
+
+_STRAGGLERS = Deadline("kind's children", 10)
+
+
+class Keeper:
+    def __init__(self, order: dict[str, Any], folder: Path) -> None:
+        self._order, self._folder = order, folder
+        with chdir(folder):  # KindCluster makes a folder wherever it is
+            self._cluster = KindCluster(
+                order["name"], folder / "kubeconfig", order["image"], Path(order["kind"])
+            )
+        # KindCluster lets kind print to our own streams.
+        self._replies, self._log = os.dup(1), folder / "kind.log"
+        with self._log.open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+
+    def serve(self) -> None:
+        creator = multiprocessing.get_context("fork").Process(target=self._create)
+        creator.start()
+        if creator.sentinel not in wait([creator.sentinel, sys.stdin.fileno()]):
+            creator.terminate()
+        creator.join()
+        if creator.exitcode == 0:
+            self._reply("")
+            if self._order["keep"]:
+                return
+            sys.stdin.read()
+        else:
+            self._reply(self._said())
+            self._outlast(creator.pid or 0)
+        if not self._delete():
+            self._reply(self._said())
+
+    def _create(self) -> None:
+        os.setpgid(0, 0)
+        # An interrupted subprocess.run ends kind, but not the docker commands that kind began.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        config = self._folder / "config.json"
+        config.write_text(json.dumps(self._order["config"], default=str))
+        try:
+            self._cluster.create(config)
+        except (subprocess.CalledProcessError, KeyboardInterrupt):
+            sys.exit(1)
+
+    def _outlast(self, group: int) -> None:
+        """Let those docker commands end: one that was cut off could still add a container afterwards."""
+
+        def any_left() -> bool:
+            os.killpg(group, 0)
+            self._delete()
+            return True
+
+        with suppress(ProcessLookupError, PermissionError):
+            with suppress(TimeoutError):
+                eventually(any_left, lambda left: not left, what="", within=_STRAGGLERS, blame=TimeoutError)
+            os.killpg(group, signal.SIGKILL)
+
+    def _delete(self) -> bool:
+        self._log.write_bytes(b"")
+        try:
+            self._cluster.delete()
+        except (OSError, subprocess.CalledProcessError):
+            return False
+        return True
+
+    def _said(self) -> str:
+        return self._log.read_text(errors="replace").strip() or "it printed nothing"
+
+    def _reply(self, text: str) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._replies, f"{json.dumps(text)}\n".encode())
+
+
+if __name__ == "__main__":
+    if given := sys.stdin.readline():
+        with tempfile.TemporaryDirectory(prefix="kubeplace-") as private:
+            Keeper(json.loads(given), Path(private)).serve()

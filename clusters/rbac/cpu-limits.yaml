@@ -1,0 +1,8 @@
+# What the CPU cases need beside kubeplace-basic: each kubelet's stats summary.
+# This right also allows running commands in any container, so grant it with care.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeplace-cpu-limits
+rules:
+  - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}

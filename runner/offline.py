@@ -1,0 +1,50 @@
+"""`python -m kubeplace.runner.offline COMMAND`: any command, where `--target kind` needs no registry."""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+from kubeplace.clusters.cache import cache_dir
+from kubeplace.clusters.offline import NodeImage, check_machine
+from kubeplace.clusters.programs import PACKAGE_OF, Programs
+from kubeplace.helpers.errors import BadInput, EnvironmentFault
+from kubeplace.runner.cli import BAD_INPUT, ENVIRONMENT_FAILED, INTERRUPTED, Parser
+from kubeplace.runner.options import add_program_options, settings_from
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        prog="python -m kubeplace.runner.offline",
+        description="Run a command beside a private Docker engine that holds the offline node image.",
+        allow_abbrev=False,
+    )
+    add_program_options(parser.add_argument)
+    parser.add_argument(
+        "--state-dir", metavar="DIR", help="the engine's folder; one command uses it at a time"
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="with none, only the image is built")
+    options = parser.parse_args(arguments)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if command and not shutil.which(command[0]):
+        raise BadInput(f"there is no command {command[0]!r}")
+    programs = Programs(settings_from(options))
+    check_machine()
+    image = NodeImage.built(programs)
+    if not command:
+        print(image.name)
+        return 0
+    # Nothing can be fetched from inside.
+    for name in PACKAGE_OF:
+        programs.path(name)
+    return image.run_beside(command, Path(options.state_dir or cache_dir() / "offline-docker").expanduser())
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except (BadInput, EnvironmentFault) as error:
+        print(f"kubeplace: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, BadInput) else ENVIRONMENT_FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
