@@ -17,6 +17,10 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PAGE = 500
 
 
+def selector_text(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
 class RealNodes:
     """The real nodes of one operating system, within `pool` or else the user's first --node-selector."""
 
@@ -30,13 +34,22 @@ class RealNodes:
         sandbox.cluster.require(Need.REAL_NODES)
         self._sandbox, self._api = sandbox, sandbox.api
         self._workloads = sandbox.cluster.workloads
-        self.selector = {OS_LABEL: os, **(pool or next(iter(self._workloads.node_selectors), {}))}
+        self._pool = dict(pool or next(iter(self._workloads.node_selectors), {}))
+        if self._pool.get(OS_LABEL, os) != os:
+            raise Unavailable(f"needs {os} nodes, and --node-selector asks for {self._pool[OS_LABEL]}")
+        self.selector = {OS_LABEL: os, **self._pool}
         self._tolerated = [*tolerate, *self._workloads.tolerate]
+
+    def __str__(self) -> str:
+        return selector_text(self.selector)
 
     def matching(self) -> list[Manifest]:
         """Every real node with the selector's labels, whatever state it is in."""
-        labels = [f"{key}={value}" for key, value in self.selector.items()]
-        return self._api.items(NODES, labelSelector=",".join([*labels, f"!{RUN_LABEL}"]))
+        return self._labelled(self.selector)
+
+    def belong_to_another_os(self) -> bool:
+        """Whether the pool has nodes, but none of ours. A pool with no node at all may yet scale up."""
+        return not self.matching() and bool(self._labelled(self._pool))
 
     def usable(self) -> list[Manifest]:
         """Those that are Ready, open to our pods, and hold no pod that ours could preempt."""
@@ -47,9 +60,8 @@ class RealNodes:
     def at_least(self, count: int) -> list[Manifest]:
         found = self.usable()
         if len(found) < count:
-            labels = ",".join(f"{key}={value}" for key, value in self.selector.items())
             raise Unavailable(
-                f"needs {count} Ready node(s) with {labels}, no untolerated taint and no pod of lower "
+                f"needs {count} Ready node(s) with {self}, no untolerated taint and no pod of lower "
                 f"priority than ours; there are {len(found)} (see --node-selector and --tolerate)"
             )
         return found
@@ -76,6 +88,9 @@ class RealNodes:
     def schedule(self, manifest: Manifest) -> Decision:
         pods = self._sandbox.pods
         return self._sandbox.noted(pods.answer(pods.create(self.confined(manifest))))
+
+    def _labelled(self, labels: Mapping[str, str]) -> list[Manifest]:
+        return self._api.items(NODES, labelSelector=f"{selector_text(labels)},!{RUN_LABEL}".lstrip(","))
 
     def _is_open(self, node: Manifest) -> bool:
         taints = [each for each in node["spec"].get("taints", []) if each["effect"] != "PreferNoSchedule"]

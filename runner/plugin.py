@@ -12,6 +12,9 @@ pytest_plugins = [
     "kubeplace.runner.fixtures",
     "kubeplace.runner.reporting",
     "kubeplace.runner.deviations",
+    "kubeplace.runner.exports",
+    "kubeplace.runner.pools",
+    "kubeplace.runner.solitude",
 ]
 
 

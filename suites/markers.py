@@ -15,6 +15,7 @@ OTHERS = {
     "preemption": "preemption of either kind: pods, or Karmada policies",
     "windows": "runs on Windows nodes",
     "slow": "takes many seconds",
+    "alone": "no other case runs meanwhile, whatever -n is",
     "upstream(file)": "the upstream test that the case re-creates",
     "needs(*needs)": "what the target must offer, as members of kubeplace.helpers.cluster.Need",
     "since(release, behaviour)": "the first Kubernetes release that has the behaviour",
