@@ -2,16 +2,27 @@
 
 import os
 import shutil
+import sys
+import tomllib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from kubeplace.helpers.errors import EnvironmentFault
 
+_SILENT_WAIT_SECONDS = 2
+
 
 def cache_dir() -> Path:
     return Path(os.environ.get("KUBEPLACE_CACHE") or user_cache_path("kubeplace")).absolute()
+
+
+@cache
+def pins(section: str) -> dict[str, str]:
+    """What may enter the cache from one source, each with its checksum."""
+    return dict(tomllib.loads(Path(__file__).with_name("packages.toml").read_text())[section])
 
 
 def entry(name: str) -> Path:
@@ -23,12 +34,18 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     folder = entry(name)
     if folder.is_dir():
         return folder
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     partial = folder.with_name(f"{name}.partial")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f"{name}.lock")):
+        lock = FileLock(folder.with_name(f"{name}.lock"))
+        try:
+            held = lock.acquire(timeout=_SILENT_WAIT_SECONDS)
+        except Timeout:
+            print(f"waiting for another process that is getting {name}", file=sys.stderr, flush=True)
+            held = lock.acquire()
+        with held:
             if not folder.is_dir():
                 shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
                 partial.mkdir()

@@ -5,12 +5,11 @@ import http.client
 import os
 import platform
 import sys
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from kubeplace.clusters.cache import cached, entry
+from kubeplace.clusters.cache import cached, entry, pins
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.release import Release
 
@@ -38,7 +37,7 @@ class Package:
 
     def folder(self) -> Path:
         """The unpacked package, downloaded if this is its first use."""
-        if (sys.platform, platform.machine()) not in _PLATFORMS:
+        if not has_builds():
             raise EnvironmentFault(
                 f"no {self.name} build is known for {sys.platform} on {platform.machine()}: "
                 "pass your own with --bin-dir, or use --target kind or --target existing"
@@ -85,9 +84,13 @@ class Package:
             ) from None
 
 
+def has_builds() -> bool:
+    """Whether the pinned builds run on this machine."""
+    return (sys.platform, platform.machine()) in _PLATFORMS
+
+
 @cache
 def builds(name: str) -> list[Package]:
     """The pinned builds of a package, oldest first."""
-    pins = tomllib.loads(Path(__file__).with_name("packages.toml").read_text())["linux-64"]
-    packages = (Package(file_name, sha256) for file_name, sha256 in pins.items())
+    packages = (Package(file_name, sha256) for file_name, sha256 in pins("linux-64").items())
     return sorted((each for each in packages if each.name == name), key=lambda each: each.version)
