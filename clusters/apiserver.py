@@ -45,15 +45,15 @@ class Keys:
     key: Path
 
     @classmethod
-    def make(cls, group: ProcessGroup, *names: str) -> "Keys":
+    def make(cls, group: ProcessGroup, *names: str, folder: str = "pki") -> "Keys":
         import trustme
 
         authority = trustme.CA()
         serving = authority.issue_cert("127.0.0.1", *names)
         return cls(
-            group.write("pki/ca.crt", authority.cert_pem.bytes()),
-            group.write("pki/tls.crt", serving.cert_chain_pems[0].bytes()),
-            group.write("pki/tls.key", serving.private_key_pem.bytes()),
+            group.write(f"{folder}/ca.crt", authority.cert_pem.bytes()),
+            group.write(f"{folder}/tls.crt", serving.cert_chain_pems[0].bytes()),
+            group.write(f"{folder}/tls.key", serving.private_key_pem.bytes()),
         )
 
 
@@ -103,33 +103,7 @@ class ApiServer:
         self._group.serve(self.name, self._command, {"GOGC": "400"})
 
     def wait_until_serving(self, path: str = "/readyz") -> None:
-        # Asked without the `kubernetes` client, which is being imported meanwhile.
-        context = ssl.create_default_context(cafile=self.keys.authority)
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=10, context=context)
-
-        def status() -> int:
-            self._group.check()
-            try:
-                connection.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
-                with connection.getresponse() as response:
-                    response.read()
-                    return response.status
-            except BaseException:
-                connection.close()
-                raise
-
-        try:
-            eventually(
-                status,
-                lambda answer: answer == 200,
-                what=f"{self.name} to be ready",
-                within=START_UP,
-                every=0.01,
-                tolerate=(OSError, http.client.HTTPException),
-                blame=ClusterDown,
-            )
-        finally:
-            connection.close()
+        wait_until_serving(self._group, self.name, self.port, self.keys, path, self.token)
 
     def _kubeconfig(self) -> dict[str, object]:
         cluster = {"server": self.url, "certificate-authority": str(self.keys.authority)}
@@ -141,3 +115,36 @@ class ApiServer:
             "clusters": [{"name": self.name, "cluster": cluster}],
             "users": [{"name": self.name, "user": {"token": self.token}}],
         }
+
+
+def wait_until_serving(
+    group: ProcessGroup, name: str, port: int, keys: Keys, path: str, token: str | None = None
+) -> None:
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    # Asked without the `kubernetes` client, which is being imported meanwhile.
+    context = ssl.create_default_context(cafile=keys.authority)
+    connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=10, context=context)
+
+    def status() -> int:
+        group.check()
+        try:
+            connection.request("GET", path, headers=headers)
+            with connection.getresponse() as response:
+                response.read()
+                return response.status
+        except BaseException:
+            connection.close()
+            raise
+
+    try:
+        eventually(
+            status,
+            lambda answer: answer == 200,
+            what=f"{name} to be ready",
+            within=START_UP,
+            every=0.01,
+            tolerate=(OSError, http.client.HTTPException),
+            blame=ClusterDown,
+        )
+    finally:
+        connection.close()

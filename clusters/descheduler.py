@@ -1,0 +1,40 @@
+"""Running the descheduler for one cycle."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.programs import Programs
+from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.paths import Manifest
+from kubeplace.helpers.waiting import Deadline
+
+CYCLE = Deadline("descheduling", 60)
+
+
+class DeschedulerProgram:
+    def __init__(self, programs: Programs, group: ProcessGroup) -> None:
+        self._path, self._group = programs.path("descheduler"), group
+        self.version = programs.go_program_version("descheduler", group)
+
+    def cycle(self, kubeconfig: Path, policy: Manifest) -> str:
+        """Apply the policy once, and return the log."""
+        file = self._group.write("policy.json", json.dumps(policy))
+        flags = [f"--kubeconfig={kubeconfig}", f"--policy-config-file={file}", "--secure-port=0", "-v=4"]
+        # The environment is inherited: the kubeconfig's exec plugin or proxy may depend on it.
+        process = self._group.spawn("descheduler", [self._path, *flags])
+        try:
+            status = process.child.wait(CYCLE.seconds)
+        except subprocess.TimeoutExpired:
+            raise EnvironmentFault(
+                f"the descheduler did not finish a cycle in {CYCLE.seconds:g} s (see --timeout-scale): "
+                f"{process.last_words()}"
+            ) from None
+        else:
+            if status != 0:
+                raise EnvironmentFault(f"the descheduler exited with status {status}: {process.last_words()}")
+            return process.log.read_text(errors="replace")
+        finally:
+            process.kill()
+            process.log.unlink()

@@ -1,0 +1,175 @@
+"""Karmada's options, bringing it up only for its cases, and the `karmada` fixture."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pytest
+import yaml
+
+from kubeplace.clusters.karmada_local import PROGRAMS, LocalKarmada
+from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Unavailable
+from kubeplace.helpers.federation import Federation
+from kubeplace.helpers.karmada import RACE_RATE, Karmada
+from kubeplace.helpers.record import CaseRecord
+from kubeplace.runner import subjects
+from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker, uncaptured
+from kubeplace.runner.ordering import uses
+
+if TYPE_CHECKING:
+    from kubeplace.clusters.karmada_existing import ExistingKarmada
+
+__tracebackhide__ = True
+
+_GATE = r"\w+=(true|false)"
+
+
+class ControlPlane:
+    """The Karmada that this process's cases use."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, self._options = config, config.option
+        self.cleanup = ExitStack()
+        self._gates = _gates(self._options.karmada_feature_gates)
+        self._existing: ExistingKarmada | None = None
+        for name in ("karmada_feature_gates", "karmada_version"):
+            if getattr(self._options, name) is not None and self._options.target == "existing":
+                raise BadInput(
+                    f"--{name.replace('_', '-')} is for the Karmada that --target local or kind starts"
+                )
+        if self._options.karmada_context is not None or self._options.karmada_members is not None:
+            self._existing = self._named()
+
+    def start_early(self) -> None:
+        """Boot while other cases run, if that is sure to be wanted and keeps none of them waiting."""
+        programs = self._config.stash[subjects.PROGRAMS]
+        if self._options.target == "local" and not is_worker(self._config):
+            with suppress(BadInput, EnvironmentFault):  # the first case meets it again, and reports it
+                if all(map(programs.is_at_hand, PROGRAMS)) and programs.has_karmada_crds():
+                    _ = self._local
+
+    def connect(self) -> Federation:
+        if self._existing:
+            federation = self._existing.connect(self.cleanup)
+        elif self._options.target == "existing":
+            raise Unavailable("needs a Karmada: name yours with --karmada-context and --karmada-members")
+        else:
+            federation = self._local.connect()
+        federation.watch(self.cleanup)
+        return federation
+
+    @cached_property
+    def _local(self) -> LocalKarmada:
+        programs = subjects.obtain(self._config, PROGRAMS, crds=True)
+        lifecycle = self._config.stash[LIFECYCLE]
+        with uncaptured(self._config):
+            lifecycle.prepare()
+            members = lifecycle.target.members()
+        return LocalKarmada(programs, self.cleanup, self._gates, members or ())
+
+    def _named(self) -> "ExistingKarmada":
+        from kubeplace.clusters.karmada_existing import ExistingKarmada
+
+        if self._options.target != "existing":
+            raise BadInput(
+                "--karmada-context and --karmada-members are for --target existing, "
+                f"and this run's target is {self._options.target}"
+            )
+        members = (self._options.karmada_members or "").split(",")
+        if not self._options.karmada_context:
+            raise BadInput("--karmada-members needs --karmada-context, the context of Karmada's API server")
+        if len(members) != 2 or not all(members) or len({self._options.karmada_context, *members}) != 3:
+            raise BadInput("--karmada-members takes the contexts of two different members, as A,B")
+        kubeconfig = self._config.stash[subjects.PROGRAMS].settings.kubeconfig
+        return ExistingKarmada(kubeconfig, self._options.karmada_context, members)
+
+
+_CONTROL_PLANE = pytest.StashKey[ControlPlane]()
+
+
+def _gates(text: str | None) -> list[str]:
+    if text is not None and not re.fullmatch(f"{_GATE}(,{_GATE})*", text):
+        raise BadInput(f"--karmada-feature-gates takes NAME=true or NAME=false, with commas, not {text!r}")
+    return text.split(",") if text else []
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("kubeplace").addoption
+    add("--karmada-context", metavar="NAME", help="the kubeconfig context of an existing Karmada")
+    add("--karmada-members", metavar="A,B", help="the contexts of two of its members")
+    add("--karmada-feature-gates", metavar="NAME=BOOL[,...]", help="for the local karmada-controller-manager")
+    add("--karmada-race", metavar="TRIES", type=int, help="also measure how often Karmada loses a preemption")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.help:
+        return
+    try:
+        if config.option.karmada_race is not None and config.option.karmada_race < 1:
+            raise BadInput("--karmada-race takes a number of tries above 0")
+        config.stash[_CONTROL_PLANE] = ControlPlane(config)
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+    config.add_cleanup(config.stash[_CONTROL_PLANE].cleanup.close)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    # Left out, not skipped: `--require karmada` must not demand a probe that nobody asked for.
+    if config.option.karmada_race is None and (
+        probes := [item for item in items if uses(item, "race_tries")]
+    ):
+        items[:] = [item for item in items if item not in probes]
+        config.hook.pytest_deselected(items=probes)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if not is_dry(session.config) and any(uses(item, "karmada") for item in session.items):
+        session.config.stash[_CONTROL_PLANE].start_early()
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            if getattr(report, "when", None) == "call" and (
+                rate := dict(report.user_properties).get(RACE_RATE)
+            ):
+                terminalreporter.write_line(f"{RACE_RATE}: {rate}")
+
+
+@pytest.fixture(scope="session")
+def federation(pytestconfig: pytest.Config) -> Iterator[Federation]:
+    """A running Karmada with two members. If it would not come up, there is no second attempt."""
+    plane = pytestconfig.stash[_CONTROL_PLANE]
+    with plane.cleanup:
+        try:
+            connected = plane.connect()
+        except ClusterDown as down:
+            raise EnvironmentFault(f"Karmada is not available: {down}") from None
+        yield connected
+
+
+@pytest.fixture
+def karmada(case_record: CaseRecord, federation: Federation) -> Iterator[Karmada]:
+    """The case's own Deployment and policies, removed afterwards, pass or fail."""
+    case_record.versions |= federation.versions
+    case_record.checks.append(federation.check)
+    with ExitStack() as cleanup:
+        case = Karmada(federation, case_record, cleanup)
+        case_record.figures["steps"] = case.steps
+        case_record.diagnostics += [
+            federation.logs,
+            lambda: {
+                f"{place}.yaml": yaml.safe_dump_all(filter(None, found))
+                for place, found in case.objects().items()
+            },
+        ]
+        yield case
+
+
+@pytest.fixture
+def race_tries(request: pytest.FixtureRequest) -> int:
+    """How often the race probe tries. A case that uses this is selected only by --karmada-race."""
+    return int(request.config.option.karmada_race)

@@ -1,0 +1,1 @@
+"""The descheduler's eviction of pods that violate their node affinity."""

@@ -1,0 +1,36 @@
+"""The nodes and pods of upstream's cases, which the others start from too."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeplace.helpers.objects import having, node, node_affinity, pod
+from kubeplace.helpers.paths import Manifest
+
+WANTED = {"kubeplace.test/wanted": "yes"}
+ROOM = {"cpu": "2", "pods": "10"}
+
+
+def plain(**spec: Any) -> Manifest:
+    return node(offers=ROOM, **spec)
+
+
+def labelled(offers: Mapping[str, str] = ROOM, **spec: Any) -> Manifest:
+    return node(WANTED, offers=offers, **spec)
+
+
+def indifferent(labels: Mapping[str, str] | None = None, cpu: str = "100m", **spec: Any) -> Manifest:
+    return pod(labels, requests={"cpu": cpu}, **spec)
+
+
+def requiring(labels: Mapping[str, str] | None = None, cpu: str = "100m", **spec: Any) -> Manifest:
+    """A pod that must be on a labelled node."""
+    return indifferent(labels, cpu, affinity=node_affinity(required=[having(WANTED)]), **spec)
+
+
+def preferring() -> Manifest:
+    """A pod that would rather be on a labelled node."""
+    return indifferent(affinity=node_affinity(preferred=[(10, having(WANTED))]))
+
+
+def violators(*names: str, labels: Mapping[str, str] | None = None) -> dict[str, Manifest]:
+    return {name: requiring(labels) for name in names}

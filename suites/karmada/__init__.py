@@ -1,0 +1,1 @@
+"""Karmada's preemption of one propagation policy by another."""
