@@ -34,13 +34,16 @@ class Right(NamedTuple):
 
 def first_contact(api: Api) -> str:
     """The server's version. A server that was never there gets one attempt, not the patience of a run."""
-    try:
+
+    def ask(path: str) -> bytes:
         try:
-            version = json.loads(api.read_once("GET", "/version", timeout=FIRST_CONTACT.seconds))
+            return api.read_once("GET", path, timeout=FIRST_CONTACT.seconds)
         except Throttled:
-            version = api.get("/version")
-        api.get("/api")  # the version is often public; this needs valid credentials
-        return str(version["gitVersion"])
+            return api.read("GET", path)
+
+    try:
+        ask("/api")  # the version is often public; this needs valid credentials
+        return str(json.loads(ask("/version"))["gitVersion"])
     except NoAnswer as silence:
         raise ClusterDown(str(silence)) from None
     except ApiError as error:

@@ -45,17 +45,15 @@ class ApiError(EnvironmentFault):
 
 
 class NoAnswer(EnvironmentFault):
-    """The request got no answer, and may be tried again."""
+    """The request got no final answer, and may be tried again after `retry_after` seconds."""
 
-    retry_after = 0.0
+    def __init__(self, message: str, retry_after: float = 0.1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class Throttled(NoAnswer):
     """The server is there, but asks to try again."""
-
-    def __init__(self, message: str, retry_after: float) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
 
 
 class Api:
@@ -116,11 +114,19 @@ class Api:
         if self._given_up:
             raise self._given_up
         retry_after = 0.0
+        doubt_until = float("inf")
 
         def attempt() -> bytes:
-            nonlocal retry_after
+            nonlocal retry_after, doubt_until
             try:
                 return self.read_once(method, path, body, **options)
+            except ApiError as refusal:
+                if refusal.status not in (401, 403) or time.monotonic() > doubt_until:
+                    raise
+                # A refusal stands once it follows an answer to what every user may ask.
+                patience = 0 if self._serves_everyone() else _RECOVERY_SECONDS
+                doubt_until, retry_after = min(doubt_until, time.monotonic() + patience), 0.02
+                raise NoAnswer(str(refusal)) from None
             except NoAnswer as trouble:
                 retry_after = trouble.retry_after
                 self.check()
@@ -132,8 +138,7 @@ class Api:
                 lambda _: True,
                 what=f"{self.server} to answer {method} {path}",
                 within=REQUEST,
-                every=0.1,
-                pause=lambda seconds: time.sleep(max(seconds, retry_after)),
+                pause=lambda _: time.sleep(retry_after),
                 tolerate=(NoAnswer,),
                 blame=ClusterDown,
             )
@@ -185,8 +190,8 @@ class Api:
         retry_after = response.headers.get("Retry-After", "")
         # What a proxied kubelet or pod answers says nothing about the API server.
         passing = refusal.status in _PASSING_STATUSES and (refusal.status == 429 or "/proxy/" not in path)
-        if passing or retry_after or (recovering and refusal.status in (401, 403, 500)):
-            raise Throttled(str(refusal), min(int(retry_after), 5) if retry_after.isdigit() else 0)
+        if passing or retry_after or (recovering and refusal.status == 500):
+            raise Throttled(str(refusal), min(int(retry_after) if retry_after.isdigit() else 0, 5) or 0.1)
         raise refusal
 
     def server_time(self) -> datetime:
@@ -201,6 +206,13 @@ class Api:
 
     def close(self) -> None:
         self._client.close()
+
+    def _serves_everyone(self) -> bool:
+        try:
+            self.read_once("GET", "/api")
+        except EnvironmentFault:
+            return False
+        return True
 
     def _outage(self, error: Exception) -> NoAnswer:
         self._last_outage = time.monotonic()

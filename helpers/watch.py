@@ -36,6 +36,7 @@ class Watch:
         self._stream: urllib3.HTTPResponse | None = None
         self._fault: Exception | None = None
         self._version = ""
+        self._refused = False
         self._list()
         threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
 
@@ -105,14 +106,17 @@ class Watch:
                 timeout=_STREAM_SECONDS + 5,
                 **self._selectors,
             )
+            self._refused = False
             with stream:
                 return not self._closed.is_set() and all(self._apply(json.loads(line)) for line in stream)
         except (NoAnswer, urllib3.exceptions.HTTPError, json.JSONDecodeError):
             return False
         except ApiError as error:
-            if error.status == 410:
-                return False
-            raise
+            # A refusal may come from a server that is restarting: it counts if it outlasts a new list.
+            if error.status != 410 and self._refused:
+                raise
+            self._refused = True
+            return False
 
     def _apply(self, event: Manifest) -> bool:
         if event["type"] == "ERROR":

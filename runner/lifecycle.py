@@ -1,8 +1,9 @@
 """Bringing the target up as early as is safe, and down whatever happens."""
 
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -89,6 +90,18 @@ def uncaptured(config: pytest.Config) -> Iterator[None]:
         yield
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main() -> Generator[None, int, int]:
+    try:
+        return (yield)
+    except pytest.UsageError as error:
+        # The only kind of error that pytest lets out of its start-up with no traceback.
+        if not isinstance(error.__cause__, EnvironmentFault):
+            raise
+        print(f"ERROR: {error}", file=sys.stderr)
+        return pytest.ExitCode.INTERNAL_ERROR
+
+
 def pytest_configure(config: pytest.Config) -> None:
     Deadline.scale = config.option.timeout_scale
     if config.option.help:
@@ -120,10 +133,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             lifecycle.target.start()
     except (BadInput, EnvironmentFault) as fault:
         lifecycle.problems.append(str(fault))
-        if isinstance(fault, BadInput):
-            raise pytest.UsageError(str(fault)) from None
         if not is_worker(config):  # a worker's first case reports it
-            pytest.exit(str(fault), pytest.ExitCode.INTERNAL_ERROR)
+            raise pytest.UsageError(str(fault)) from fault
 
 
 @pytest.hookimpl(optionalhook=True)
