@@ -1,0 +1,132 @@
+"""Somebody else's cluster: a real control plane with RBAC, Pod Security, controllers and tenants."""
+
+import json
+
+import yaml
+
+from kubeplace.clusters.local import LocalTarget
+from kubeplace.clusters.preflight import RBAC
+from kubeplace.clusters.settings import Settings
+from kubeplace.helpers.cluster import RUN_LABEL
+from kubeplace.helpers.objects import HOSTNAME, merged, node, pod
+from kubeplace.helpers.paths import NAMESPACES, NODES, collection, name_of, path_of
+from kubeplace.helpers.waiting import eventually
+
+from driving import PATIENCE
+
+_RBAC = "rbac.authorization.k8s.io"
+_KINDS = [
+    *(("v1", kind) for kind in ("Namespace", "Node", "Pod", "ServiceAccount", "Secret", "LimitRange")),
+    ("apps/v1", "ReplicaSet"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("scheduling.k8s.io/v1", "PriorityClass"),
+    ("node.k8s.io/v1", "RuntimeClass"),
+    ("coordination.k8s.io/v1", "Lease"),
+]
+_POD_SECURITY = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "AdmissionConfiguration",
+    "plugins": [
+        {
+            "name": "PodSecurity",
+            "configuration": {
+                "apiVersion": "pod-security.admission.config.k8s.io/v1",
+                "kind": "PodSecurityConfiguration",
+                "defaults": {"enforce": "restricted"},
+            },
+        }
+    ],
+}
+
+
+def manifest(api_version, kind, name, namespace=None, labels=None, **fields):
+    metadata = {"name": name, "labels": labels or {}} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+class TenantsCluster:
+    def __init__(self, folder, scheduler_config=None):
+        self.folder = folder
+        (folder / "admission.json").write_text(json.dumps(_POD_SECURITY))
+        flags = ["--authorization-mode=RBAC", f"--admission-control-config-file={folder / 'admission.json'}"]
+        self.target = LocalTarget(Settings(scheduler_config=scheduler_config), flags)
+        self.api = self.target.connect().api
+        self.target.start_controllers("namespace", "garbagecollector", "replicaset", "disruption")
+        self._move_in()
+        self.basic = self.user("basic", "basic")
+        self.consenting = self.user("consenting", "basic", "synthetic-nodes")
+        self.before = self.snapshot()
+
+    def close(self):
+        self.target.close()
+
+    def user(self, name, *levels):
+        """A kubeconfig for a new account that holds only these shipped roles."""
+        account = self.api.create(manifest("v1", "ServiceAccount", name, "tenant"))
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "tenant"}]
+        for role in (
+            role for level in levels for role in yaml.safe_load_all((RBAC / f"{level}.yaml").read_bytes())
+        ):
+            if not self.api.find(path_of(role)):
+                self.api.create(role)
+            reference = {"apiGroup": _RBAC, "kind": role["kind"], "name": name_of(role)}
+            kind, namespace = f"{role['kind']}Binding", role["metadata"].get("namespace")
+            binding = manifest(f"{_RBAC}/v1", kind, f"{name}-{name_of(role)}", namespace)
+            self.api.create(binding | {"roleRef": reference, "subjects": subjects})
+        token = self.api.request("POST", f"{path_of(account)}/token", {"spec": {}})["status"]["token"]
+        return self.kubeconfig(name, {"token": token})
+
+    def kubeconfig(self, name, user, **cluster):
+        config = json.loads(self.target.apiserver.kubeconfig.read_text())
+        config["users"][0]["user"] = user
+        config["clusters"][0]["cluster"] |= cluster
+        (self.folder / name).write_text(json.dumps(config))
+        return self.folder / name
+
+    def snapshot(self):
+        """Every object's version. A budget's is its generation, since its controller writes its status."""
+        return {
+            path_of(each): each["metadata"][
+                "generation" if kind == "PodDisruptionBudget" else "resourceVersion"
+            ]
+            for api_version, kind in _KINDS
+            for each in self.api.items(collection(api_version, kind))
+            if each["metadata"].get("namespace") != "kube-system"
+        }
+
+    def ours(self):
+        """What kubeplace has in the cluster and has not asked to have deleted."""
+        found = [*self.api.items(NAMESPACES), *self.api.items(NODES)]
+        return [
+            name_of(each)
+            for each in found
+            if name_of(each).startswith("kubeplace-") and "deletionTimestamp" not in each["metadata"]
+        ]
+
+    def assert_as_before(self):
+        """Everything foreign is untouched, and nothing else outlasts the namespace controller."""
+        assert self.ours() == []
+        eventually(
+            lambda: set(self.snapshot().items()) ^ set(self.before.items()),
+            lambda differences: not differences,
+            what="the cluster to be as it was",
+            within=PATIENCE,
+            every=0.2,
+        )
+
+    def _move_in(self):
+        # A label can be copied by accident. This namespace must survive every sweep.
+        self.api.create(manifest("v1", "Namespace", "tenant", labels={RUN_LABEL: "0badc0de"}))
+        for name in ("default", "kube-node-lease", "kube-public"):
+            eventually(lambda name=name: self.api.find(f"{NAMESPACES}/{name}"), what=name, within=PATIENCE)
+        self.api.create(manifest("scheduling.k8s.io/v1", "PriorityClass", "spare", value=-5))
+        # The first node is full of a pod that any of ours would outrank.
+        for name, room, priority in (("a-full", "1", "spare"), ("b-roomy", "20", ""), ("c-roomy", "20", "")):
+            labels = {HOSTNAME: name, "kubernetes.io/os": "linux", "foo": "bar"}
+            ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+            built = node(labels, offers={"pods": room, "cpu": "4", "memory": "8Gi"}, holding={"shop:1": 500})
+            self.api.create(merged(built, {"metadata": {"name": name}, "status": ready}))
+            resident = pod({"app": "shop"}, images=["shop:1"], nodeName=name, priorityClassName=priority)
+            self.api.create(merged(resident, {"metadata": {"name": f"on-{name}", "namespace": "tenant"}}))
+        budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "shop"}}}
+        self.api.create(manifest("policy/v1", "PodDisruptionBudget", "shop", "tenant", spec=budget))
