@@ -44,6 +44,11 @@ class Decision:
         return self.pod["spec"].get("nodeName") or None
 
     @property
+    def nominated(self) -> str | None:
+        """The node on which the scheduler is making room for the pod."""
+        return self.pod["status"].get("nominatedNodeName") or None
+
+    @property
     def message(self) -> str:
         """The scheduler's reason for leaving the pod pending."""
         return str(condition(self.pod, "PodScheduled").get("message", ""))

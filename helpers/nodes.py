@@ -19,7 +19,7 @@ __tracebackhide__ = True
 SANDBOX_LABEL = "kubeplace.test/sandbox"
 REVISION_LABEL = "kubeplace.test/revision"
 NODE_COUNT_LOCK = "kubeplace-node-count"
-_NOWHERE = "kubeplace.test/nowhere"
+NOWHERE = "kubeplace.test/nowhere"
 _NOT_READY = "node.kubernetes.io/not-ready"
 _KEEP_OUT_OF = {
     "node.kubernetes.io/exclude-from-external-load-balancers": "true",
@@ -117,9 +117,9 @@ class SyntheticNodes:
         """Submit pods that fit nowhere until the scheduler's refusal counts every node that we wrote."""
         # Either obstacle alone would do; with two, a scheduler that lacks one plugin still refuses.
         unplaceable = pod(
-            requests={_NOWHERE: "1"},
+            requests={NOWHERE: "1"},
             topologySpreadConstraints=[
-                {"maxSkew": 1, "topologyKey": _NOWHERE, "whenUnsatisfiable": "DoNotSchedule"}
+                {"maxSkew": 1, "topologyKey": NOWHERE, "whenUnsatisfiable": "DoNotSchedule"}
             ],
             tolerations=[{"operator": "Exists"}],
             nodeSelector={SANDBOX_LABEL: self._sandbox},
@@ -134,7 +134,7 @@ class SyntheticNodes:
                 raise EnvironmentFault(
                     f"cannot tell which nodes the scheduler knows: it bound {decision.name}"
                 )
-            current = decision.ruled_out(_NOWHERE) + decision.ruled_out("missing required label")
+            current = decision.ruled_out(NOWHERE) + decision.ruled_out("missing required label")
             known = self._counted if self._cluster.shared else len(self.written)
             if current < len(self._unconfirmed) or known not in (None, decision.nodes_considered or 0):
                 self.check()

@@ -9,6 +9,8 @@ MIB = 1024 * 1024
 HOSTNAME = "kubernetes.io/hostname"
 # Left unset, requests would be scored as 100m and 200 MB, or filled in by a LimitRange.
 NO_REQUESTS = {"cpu": "0", "memory": "0"}
+# What cases contend for. No DaemonSet asks for it, so its pods neither take room nor become victims.
+SLOT = "kubeplace.test/slot"
 
 
 def merged(base: Manifest, extra: Mapping[str, Any]) -> Manifest:
@@ -105,6 +107,15 @@ def pinned(manifest: Manifest, node_name: str) -> Manifest:
     return merged(manifest, {"spec": {"nodeSelector": {HOSTNAME: node_name}}})
 
 
+def named(manifest: Manifest, name: str) -> Manifest:
+    return merged(manifest, {"metadata": {"name": name}})
+
+
+def slots(count: int) -> dict[str, str]:
+    """So many slots, as a node's `offers` or a container's `requests`."""
+    return {SLOT: str(count)}
+
+
 def rule(key: str, operator: str, *values: str) -> Manifest:
     return {"key": key, "operator": operator, "values": list(values)}
 
@@ -131,6 +142,35 @@ def node_affinity(
             {"weight": weight, "preference": preference} for weight, preference in preferred
         ]
     return {"nodeAffinity": affinity} if affinity else {}
+
+
+def near(labels: Mapping[str, str], topology: str = HOSTNAME, **fields: Any) -> Manifest:
+    """A pod affinity term: the `topology` domains that hold a pod with these labels."""
+    return {"labelSelector": {"matchLabels": dict(labels)}, "topologyKey": topology, **fields}
+
+
+def pod_affinity(
+    *, required: Sequence[Manifest] = (), preferred: Sequence[tuple[int, Manifest]] = (), anti: bool = False
+) -> Manifest:
+    """A pod's `affinity` to other pods, or with `anti` against them. Every `required` term must hold."""
+    return {
+        "podAntiAffinity" if anti else "podAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": list(required),
+            "preferredDuringSchedulingIgnoredDuringExecution": [
+                {"weight": weight, "podAffinityTerm": preference} for weight, preference in preferred
+            ],
+        }
+    }
+
+
+def spread(labels: Mapping[str, str], topology: str = HOSTNAME, **fields: Any) -> Manifest:
+    """A topology spread constraint on the pods with these labels: hard, with a skew of 1, unless told."""
+    return {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"} | near(labels, topology, **fields)
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Manifest:
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return kind | {"metadata": {"name": name}, "value": value, **fields}
 
 
 def taint(key: str, effect: str = "NoSchedule", value: str = "") -> Manifest:

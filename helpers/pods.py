@@ -4,12 +4,13 @@ from contextlib import ExitStack
 from functools import cached_property
 from itertools import count
 
+from kubeplace.helpers.admission import not_yet
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.decision import Decision, is_decided
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.objects import condition, merged
 from kubeplace.helpers.paths import Manifest, collection, name_of, path_of
-from kubeplace.helpers.waiting import SCHEDULING, Hopeless
+from kubeplace.helpers.waiting import REQUEST, SCHEDULING, Hopeless, eventually
 from kubeplace.helpers.watch import Watch
 
 __tracebackhide__ = True
@@ -38,7 +39,18 @@ class Pods:
         name = manifest["metadata"].get("name") or f"{stem}-{next(self._serial)}"
         identity = {"metadata": {"name": name, "namespace": self._namespace}}
         self.watch.deleted.pop(name, None)
-        return self._cluster.api.create(merged(self.completed(manifest), identity), **query)
+        complete = merged(self.completed(manifest), identity)
+
+        def attempt() -> Manifest:
+            # Each API server hears of the sandbox's new classes in its own time.
+            with not_yet(f"no PriorityClass with name {self._namespace}-"):
+                return self._cluster.api.create(complete, **query)
+
+        what = "admission to know the pod's priority class"
+        return eventually(attempt, what=what, within=REQUEST, every=0.005, blame=EnvironmentFault)
+
+    def delete(self, manifest: Manifest) -> None:
+        self._cluster.api.delete(path_of(manifest))
 
     def answer(self, created: Manifest) -> Decision:
         """Wait until the scheduler has bound the pod or found it no place."""
@@ -63,5 +75,5 @@ class Pods:
     def trial(self, manifest: Manifest, stem: str) -> Decision:
         """Get the scheduler's answer for a pod, and take the pod away again."""
         decision = self.answer(self.create(manifest, stem))
-        self._cluster.api.delete(path_of(decision.pod))
+        self.delete(decision.pod)
         return decision

@@ -5,6 +5,7 @@ from itertools import count
 from typing import Self
 
 from kubeplace.helpers.api import unless_conflict
+from kubeplace.helpers.barrier import settle
 from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision, Expected, score_table
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
@@ -101,6 +102,16 @@ class Sandbox:
             raise WrongBehaviour(f"a pod that fits on {on} was not placed there: {decision}")
         return decision.pod
 
+    def remove(self, *pods: Manifest) -> None:
+        """Delete pods, and return once the scheduler no longer counts them."""
+        for each in pods:
+            self.pods.delete(each)
+        self.settle()
+
+    def settle(self) -> None:
+        """Return once the scheduler knows of every change so far to the nodes and the pods on them."""
+        settle(self.synthetic, self.pods)
+
     def wait_until_bound(self, name: str) -> Decision:
         """Wait for a pod that was pending to get a node."""
         self.pods.watch.until(
@@ -117,7 +128,7 @@ class Sandbox:
         self._rests_on(Evidence.PLACEMENT)
         admitted = {decision.node for decision in map(self.pods.answer, copies) if decision.node}
         for copy in copies:
-            self.api.delete(path_of(copy))
+            self.pods.delete(copy)
         return admitted
 
     def noted(self, decision: Decision) -> Decision:
@@ -142,9 +153,7 @@ class Sandbox:
             raise WrongBehaviour(f"expected scores, but the pod was not placed: {decision.message}")
         if decision.weighted is None:
             self.record.evidence = Evidence.WEIGHED
-            self.api.delete(path_of(decision.pod))
-            if not expected.keys() <= {"ImageLocality", "NodeAffinity", "TaintToleration"}:
-                self.synthetic.probe()
+            self.pods.delete(decision.pod)
             weigh(self.synthetic, self.pods, self._sent[decision.name], expected)
             return
         self.record.evidence = Evidence.LOGGED

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import product
 
+from kubeplace.helpers.barrier import settle
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Expected, aligned
 from kubeplace.helpers.errors import Unavailable, WrongBehaviour
 from kubeplace.helpers.nodes import SANDBOX_LABEL, SyntheticNodes
@@ -37,6 +38,8 @@ _SETTINGS = {
     "TaintToleration": range(0, 101, 100 // _TAINT_STEPS),
     "ImageLocality": range(101),
 }
+# A counterweight must not depend on the pods that a node holds; every other plugin does.
+_BLIND_TO_PODS = _SETTINGS.keys()
 
 
 def tries_needed(nodes: int) -> int:
@@ -84,13 +87,13 @@ def weigh(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expec
 
     wins: Counter[str | None] = Counter()
     for attempt in range(tries_needed(len(names))):
+        if not expected.keys() <= _BLIND_TO_PODS:
+            settle(nodes, pods)  # the last pod must be gone from the scheduler's view
         # From 1.35 the scheduler may reuse its last answer for a pod that looks the same.
         distinct = {"spec": {"tolerations": [{"key": f"kubeplace.test/try-{attempt}", "operator": "Exists"}]}}
         wins[pods.trial(merged(levelled, distinct), "weight").node] += 1
         if len(wins) == len(names):
             break
-        if not expected.keys() <= _SETTINGS.keys():
-            nodes.probe()  # other plugins count pods, so the last one must be gone from the scheduler's view
     for name, was in before.items() if counter.keys() - {"NodeAffinity"} else ():
         own = [each for each in was["spec"]["taints"] if each["key"] != SANDBOX_LABEL]
         images: Manifest = {"status": {"images": []}} if "ImageLocality" in counter else {}

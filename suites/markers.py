@@ -4,6 +4,14 @@
 SUBJECTS = {
     "image_locality": "the ImageLocality score",
     "node_affinity": "required and preferred node affinity",
+    "resources": "resource fit and scores, and LimitRanges",
+    "host_ports": "conflicts between host ports",
+    "taints": "taints, tolerations and cordons",
+    "pod_affinity": "affinity and anti-affinity between pods",
+    "topology_spread": "topology spread constraints",
+    "queueing": "scheduling gates, and pending pods whose obstacle goes",
+    "large_clusters": "placement among hundreds of nodes",
+    "priority_classes": "the rules of PriorityClass objects",
     "pod_preemption": "pods that displace pods of lower priority",
     "descheduler": "the descheduler's eviction of pods that violate their node affinity",
     "karmada": "Karmada's preemption of one propagation policy by another",
@@ -12,6 +20,8 @@ SUBJECTS = {
 
 OTHERS = {
     "core": "one of the 27 cases re-created from upstream",
+    "conformance": "covers one of upstream's eleven sig-scheduling conformance tests",
+    "generated": "compares the scheduler with a reference model on generated input; see --examples",
     "preemption": "preemption of either kind: pods, or Karmada policies",
     "windows": "runs on Windows nodes",
     "slow": "takes many seconds",

@@ -6,8 +6,13 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [create, get, patch, delete, deletecollection]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create, get, list, delete]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [create, get, list, update, patch, delete]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [create, get, list, delete]}
+  # Used only inside the cases' own namespaces: lifting gates, and standing in for a kubelet's reports.
+  - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [create, get, list, patch, delete, deletecollection]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [create, get, patch, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, get, delete]}
 ---
 # Heartbeats, and the lock that holds the node count still. Bind it with a RoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1

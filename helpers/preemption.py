@@ -1,0 +1,121 @@
+"""Pods of several priorities that contend for slots on synthetic nodes."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from kubeplace.helpers.decision import Decision
+from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.objects import condition, named, node, pinned, pod, priority_class, slots
+from kubeplace.helpers.paths import Manifest, name_of, path_of
+from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually
+
+__tracebackhide__ = True
+
+_CANARY = "kubeplace.test/canary"
+
+
+class Outcome(NamedTuple):
+    node: str | None
+    victims: set[str]
+
+
+class Contest:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._classes: dict[tuple[int, str], str] = {}
+        self._residents: set[str] = set()
+        self._now = sandbox.api.server_time()
+
+    def claimant(
+        self,
+        priority: int,
+        size: int = 1,
+        labels: Mapping[str, str] | None = None,
+        *,
+        policy: str = "PreemptLowerPriority",
+        **spec: Any,
+    ) -> Manifest:
+        """A pod that asks for `size` slots, in a class of that priority and preemption policy."""
+        if (priority, policy) not in self._classes:
+            wanted = priority_class(f"class-{len(self._classes)}", priority, preemptionPolicy=policy)
+            self._classes[priority, policy] = name_of(self._sandbox.create(wanted))
+        spec = {"requests": slots(size), "priorityClassName": self._classes[priority, policy]} | spec
+        return pod(labels, **spec)
+
+    def house(self, name: str, manifest: Manifest, on: str, *, minutes_old: int = 0) -> Manifest:
+        """Place a possible victim, and give it the status that a kubelet would."""
+        placed = self._sandbox.place(named(manifest, name), on)
+        self._residents.add(name)
+        status = {
+            "phase": "Running",
+            "startTime": f"{self._now - timedelta(minutes=minutes_old):%Y-%m-%dT%H:%M:%SZ}",
+            "conditions": [*placed["status"]["conditions"], {"type": "Ready", "status": "True"}],
+        }
+        return self._sandbox.api.patch(f"{path_of(placed)}/status", {"status": status})
+
+    def guard(self, labels: Mapping[str, str], *, healthy: int, keep: int) -> None:
+        """Give the `healthy` pods with these labels a disruption budget, known to the scheduler."""
+        path = path_of(self._sandbox.create(_budget("guard", labels, keep)))
+        eventually(
+            lambda: self._sandbox.api.get(path)["status"],
+            lambda status: status["currentHealthy"] == healthy,
+            what="the disruption controller to count the budget's pods",
+            within=SCHEDULING,
+            blame=EnvironmentFault,
+        )
+        self._confirm_budgets()
+
+    def enter(self, manifest: Manifest) -> Decision:
+        """The scheduler's first answer for a pod, which names a nominated node if it preempts."""
+        self._sandbox.settle()
+        return self._sandbox.schedule(manifest)
+
+    def outcome(self, manifest: Manifest) -> Outcome:
+        """Where a pod ends up, and which of the housed pods had to go."""
+        decision = self.enter(manifest)
+        if decision.nominated and not decision.node:
+            decision = self._sandbox.wait_until_bound(decision.name)
+        listed = self._sandbox.api.items(self._sandbox.pods.path)
+        return Outcome(decision.node, self._residents - {name_of(each) for each in listed if is_spared(each)})
+
+    def _confirm_budgets(self) -> None:
+        """The scheduler hears of budgets in order, and shows one only by whom it preempts.
+
+        So one more is made, for a pod that would otherwise be the victim, on a node of its own.
+        """
+        sandbox, labels = self._sandbox, {"role": "canary"}
+        sandbox.create(_budget("canary", labels, keep=1))
+        [perch] = sandbox.nodes(node(offers={_CANARY: "2"}))
+
+        def claimant(priority: int, labels: Mapping[str, str] | None = None) -> Manifest:
+            return self.claimant(priority, labels=labels, requests={_CANARY: "1"})
+
+        def canary_survives() -> bool:
+            canary, other = sandbox.place(claimant(1, labels), perch), sandbox.place(claimant(2), perch)
+            preemptor = sandbox.pods.answer(sandbox.submit(pinned(claimant(3), perch)))
+            if not (preemptor.nominated or preemptor.node):
+                raise Hopeless(f"it preempts nothing: {preemptor}")
+            gone = sandbox.pods.watch.until(
+                lambda pods: {name_of(canary), name_of(other)} - pods.keys(),
+                what="a victim to go",
+                within=SCHEDULING,
+            )
+            sandbox.remove(preemptor.pod, canary, other)
+            return name_of(canary) not in gone
+
+        eventually(canary_survives, what="the scheduler to respect a disruption budget", within=SCHEDULING)
+
+
+def is_spared(manifest: Manifest) -> bool:
+    return "deletionTimestamp" not in manifest["metadata"] and not condition(manifest, "DisruptionTarget")
+
+
+def _budget(name: str, labels: Mapping[str, str], keep: int) -> Manifest:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name},
+        "spec": {"minAvailable": keep, "selector": {"matchLabels": dict(labels)}},
+    }

@@ -1,0 +1,40 @@
+"""Marks that tie a case to upstream: to a conformance test, or to a defect of some releases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pytest
+
+from kubeplace.helpers.errors import KnownDefect
+from kubeplace.helpers.release import Release
+
+Case = TypeVar("Case", bound=Callable[..., None])
+
+
+def conformance_marks(file: str, title: str) -> list[pytest.MarkDecorator]:
+    """For the row of a table that covers the sig-scheduling conformance test of that title."""
+    source = f"kubernetes/kubernetes: test/e2e/scheduling/{file}, {title}"
+    return [pytest.mark.conformance, pytest.mark.upstream(source)]
+
+
+def conformance(file: str, title: str) -> Callable[[Case], Case]:
+    """The same for a whole case."""
+    covers, upstream = conformance_marks(file, title)
+    return lambda case: covers(upstream(case))
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A wrong answer that some releases give. On any other, the same answer is a plain failure."""
+
+    summary: str
+    releases: str
+    """Spans such as `1.29.0-1.29.4`, with spaces between."""
+
+    def expect(self, request: pytest.FixtureRequest, release: Release) -> bool:
+        """Whether the release has the defect. If so, the case must raise KnownDefect and nothing else."""
+        spans = (map(Release.parse, span.split("-")) for span in self.releases.split())
+        if affected := any(first <= release <= last for first, last in spans):
+            request.applymarker(pytest.mark.xfail(strict=True, raises=KnownDefect, reason=self.summary))
+        return affected

@@ -1,0 +1,48 @@
+"""Placement among more nodes than the scheduler scores for one pod."""
+
+import pytest
+
+from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.objects import having, node, node_affinity, pod, rule, term
+from kubeplace.helpers.sandbox import Sandbox
+
+pytestmark = [
+    pytest.mark.large_clusters,
+    pytest.mark.slow,
+    pytest.mark.needs(Need.SYNTHETIC_NODES, Need.DISPOSABLE),
+]
+
+
+def numbered(sandbox: Sandbox, numbers: range) -> list[str]:
+    return sandbox.nodes(*(node({"number": str(number)}) for number in numbers))
+
+
+def test_right_node_among_a_thousand(sandbox: Sandbox) -> None:
+    """Among 1,000 nodes a pod finds the only one that fits, and the best of the 99 that do."""
+    nodes = numbered(sandbox, range(1000))
+    for number in (0, 499, 999):
+        assert sandbox.schedule(pod(nodeSelector={"number": str(number)})).node == nodes[number]
+    for number in (901, 950, 999):
+        affinity = node_affinity(
+            required=[term(rule("number", "Gt", "900"))], preferred=[(1, having({"number": str(number)}))]
+        )
+        assert sandbox.schedule(pod(affinity=affinity)).node == nodes[number]
+
+
+@pytest.mark.needs(Need.SCHEDULER_LOG)
+def test_only_a_share_of_nodes_is_scored(sandbox: Sandbox) -> None:
+    """The search stops at 50% of all nodes less 1% for each 125, or 100 if more, and misses the rest."""
+    others = sandbox.synthetic.hold_count()
+    nodes: list[str] = []
+    for size in (99, 150, 250):
+        nodes += numbered(sandbox, range(len(nodes), size))
+        everyone = others + size
+        enough = max(100, everyone * max(5, 50 - everyone // 125) // 100)
+        for _ in range(3):  # each search starts where the last one stopped
+            decision = sandbox.schedule(pod(affinity=node_affinity(preferred=[(1, having({"number": "0"}))])))
+            scored = decision.weighted or {}
+            assert len(scored) == min(size, enough)
+            assert (decision.node == nodes[0]) == (nodes[0] in scored)
+        sandbox.record.figures[f"scored of {size}"] = len(scored)
+    # Hundreds of rows each would swamp a report.
+    sandbox.record.decisions.clear()

@@ -1,0 +1,206 @@
+"""When the scheduler looks at a pod: once its gates are lifted, and again once its obstacle goes."""
+
+from collections.abc import Callable
+
+import pytest
+
+from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.decision import Decision
+from kubeplace.helpers.errors import KnownDefect, Unavailable
+from kubeplace.helpers.objects import SLOT, condition, near, node, pod, pod_affinity, slots, spread, taint
+from kubeplace.helpers.paths import Manifest, name_of, path_of
+from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.waiting import SCHEDULING
+from kubeplace.suites.scheduler.marks import Defect
+
+pytestmark = [pytest.mark.queueing, pytest.mark.needs(Need.SYNTHETIC_NODES)]
+
+Change = Callable[[Sandbox, Manifest], None]
+DB, RETIRED = {"app": "db"}, {"app": "retired"}
+SSD = {"disk": "ssd"}
+
+
+def test_gates_hold_a_pod_back(sandbox: Sandbox) -> None:
+    """A pod is passed over while it has any scheduling gate, and placed once the last is removed."""
+    [only] = sandbox.nodes(node(offers=slots(1)))
+    gates = [{"name": "kubeplace.test/first"}, {"name": "kubeplace.test/second"}]
+    gated = sandbox.submit(pod(requests=slots(1), schedulingGates=gates))
+    for remaining in (gates[1:], []):
+        # Pods of one priority are tried in order, so an ungated first pod would have had the slot.
+        later = sandbox.schedule(pod(requests=slots(1)))
+        assert later.node == only
+        assert condition(sandbox.api.get(path_of(gated)), "PodScheduled").get("reason") == "SchedulingGated"
+        sandbox.remove(later.pod)
+        sandbox.api.patch(path_of(gated), {"spec": {"schedulingGates": remaining}})
+    assert sandbox.wait_until_bound(name_of(gated)).node == only
+
+
+@pytest.mark.parametrize(
+    ("before", "manifest", "reason", "change"),
+    [
+        pytest.param(
+            node(taints=[taint("closed")]), pod(), "taint", {"spec": {"taints": []}}, id="untainted"
+        ),
+        pytest.param(
+            node(unschedulable=True),
+            pod(),
+            "unschedulable",
+            {"spec": {"unschedulable": False}},
+            id="uncordoned",
+        ),
+        pytest.param(node(), pod(nodeSelector=SSD), "selector", {"metadata": {"labels": SSD}}, id="labelled"),
+        pytest.param(
+            node(offers=slots(1)),
+            pod(requests=slots(2)),
+            SLOT,
+            {"status": {"capacity": slots(2), "allocatable": slots(2)}},
+            id="enlarged",
+        ),
+    ],
+)
+def test_placed_once_the_node_changes(
+    sandbox: Sandbox, before: Manifest, manifest: Manifest, reason: str, change: Manifest
+) -> None:
+    """A pending pod is placed once the node that refused it changes to suit it."""
+    [only] = sandbox.nodes(before)
+    waiting = sandbox.schedule(manifest)
+    assert waiting.ruled_out(reason) >= 1
+    sandbox.synthetic.update(only, change)
+    assert sandbox.wait_until_bound(waiting.name).node == only
+
+
+def test_placed_once_a_node_joins(sandbox: Sandbox) -> None:
+    """A pod that fits on no node is placed on one that joins later."""
+    sandbox.nodes(node())
+    waiting = sandbox.schedule(pod(requests=slots(1)))
+    assert waiting.ruled_out(SLOT) == 1
+    [joined] = sandbox.nodes(node(offers=slots(1)))
+    assert sandbox.wait_until_bound(waiting.name).node == joined
+
+
+def delete(sandbox: Sandbox, resident: Manifest) -> None:
+    sandbox.pods.delete(resident)
+
+
+def relabel(sandbox: Sandbox, resident: Manifest) -> None:
+    sandbox.api.patch(path_of(resident), {"metadata": {"labels": RETIRED}})
+
+
+def add_partner(sandbox: Sandbox, _: Manifest) -> None:
+    sandbox.submit(pod(DB))
+
+
+def avoiding(*labels: dict[str, str]) -> Manifest:
+    return pod_affinity(required=[near(each) for each in labels], anti=True)
+
+
+@pytest.mark.parametrize(
+    ("resident", "manifest", "reason", "change"),
+    [
+        pytest.param(pod(requests=slots(1)), pod(requests=slots(1)), SLOT, delete, id="room-freed"),
+        pytest.param(pod(DB), pod(affinity=avoiding(DB)), "anti-affinity", delete, id="rival-deleted"),
+        pytest.param(
+            pod(),
+            pod(affinity=pod_affinity(required=[near(DB)])),
+            "pod affinity",
+            add_partner,
+            id="partner-added",
+        ),
+        pytest.param(
+            pod(DB),
+            pod(DB, topologySpreadConstraints=[spread(DB, minDomains=2)]),
+            "spread",
+            delete,
+            id="skew-gone",
+        ),
+    ],
+)
+def test_placed_once_other_pods_change(
+    sandbox: Sandbox,
+    resident: Manifest,
+    manifest: Manifest,
+    reason: str,
+    change: Change,
+) -> None:
+    """A pending pod is placed once the pods on a node change to suit it."""
+    [only] = sandbox.nodes(node(offers=slots(1)))
+    placed = sandbox.place(resident, only)
+    waiting = sandbox.schedule(manifest)
+    assert waiting.ruled_out(reason) == 1
+    change(sandbox, placed)
+    assert sandbox.wait_until_bound(waiting.name).node == only
+
+
+SEAT = {"kubeplace.test/seat": "1"}
+HINT_MISSES = "kube-scheduler does not retry a pod"
+
+
+@pytest.mark.parametrize(
+    ("resident", "manifest", "change", "defect"),
+    [
+        pytest.param(
+            pod(requests=slots(1), affinity=avoiding(DB)),
+            pod(DB, requests=SEAT),
+            delete,
+            Defect(f"{HINT_MISSES} when the pod whose anti-affinity kept it out is deleted", "1.32.0-1.34.3"),
+            id="objector-deleted",
+        ),
+        pytest.param(
+            pod(DB, requests=slots(1)),
+            pod(requests=SEAT, affinity=avoiding(DB, {"app": "cache"})),
+            delete,
+            Defect(
+                f"{HINT_MISSES} when a deleted pod matched only one of its anti-affinity terms",
+                "1.32.0-1.34.3",
+            ),
+            id="one-of-two-terms",
+        ),
+        pytest.param(
+            pod(DB),
+            pod(requests=SEAT, affinity=avoiding(DB)),
+            relabel,
+            Defect(f"{HINT_MISSES} when the pod that it avoids is relabelled", "1.29.0-1.30.3"),
+            id="rival-relabelled",
+        ),
+    ],
+)
+def test_placed_once_anti_affinity_lifts(
+    request: pytest.FixtureRequest,
+    sandbox: Sandbox,
+    resident: Manifest,
+    manifest: Manifest,
+    change: Change,
+    defect: Defect,
+) -> None:
+    """A pod that anti-affinity keeps pending is placed as soon as the conflict ends."""
+    defective = defect.expect(request, sandbox.cluster.release)
+    if defective and change is relabel and sandbox.cluster.shared:
+        raise Unavailable(f"needs --target local: other pods' deletions hide that {defect.summary}")
+    [only] = sandbox.nodes(node(offers=slots(1) | SEAT))
+    placed = sandbox.place(resident, only)
+    waiting = sandbox.schedule(manifest)
+    assert waiting.ruled_out("anti-affinity") == 1
+    # The same change frees a witness that queues behind the pod, and so is seated only if the pod is missed.
+    follower = pod(requests=SEAT, affinity=pod_affinity(required=[near(RETIRED)]))
+    witness = sandbox.schedule(follower if change is relabel else pod(requests=slots(1) | SEAT))
+    assert witness.node is None
+    change(sandbox, placed)
+    seated = sandbox.pods.watch.until(
+        lambda pods: [name for name in (waiting.name, witness.name) if Decision(pods[name]).node],
+        what="either pod to be bound",
+        within=SCHEDULING,
+    )
+    if defective and seated == [witness.name]:
+        raise KnownDefect("a pod that had waited less long was placed instead")
+    sandbox.pods.delete(witness.pod)  # in a busy cluster, back-off can reorder the two
+    assert sandbox.wait_until_bound(waiting.name).node == only
+
+
+def test_placed_once_it_gains_a_toleration(sandbox: Sandbox) -> None:
+    """A pod that a taint keeps pending is placed once it is given the toleration."""
+    [only] = sandbox.nodes(node(taints=[taint("closed")]))
+    waiting = sandbox.schedule(pod())
+    assert waiting.ruled_out("taint") >= 1
+    added = {"op": "add", "path": "/spec/tolerations/-", "value": {"key": "closed", "operator": "Exists"}}
+    sandbox.api.patch(path_of(waiting.pod), [added])
+    assert sandbox.wait_until_bound(waiting.name).node == only

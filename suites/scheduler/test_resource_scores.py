@@ -1,0 +1,60 @@
+"""The NodeResourcesFit and BalancedAllocation scores."""
+
+import pytest
+
+from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.errors import Unavailable
+from kubeplace.helpers.objects import node, pod
+from kubeplace.helpers.release import Release
+from kubeplace.helpers.sandbox import Sandbox
+
+pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]
+
+Share = tuple[float, float]
+"""CPU and memory, in hundredths of a standard node."""
+STANDARD: Share = (100, 100)
+IDLE: Share = (0, 0)
+
+
+def amounts(share: Share) -> dict[str, str]:
+    # Nodes are so large, and figures so far from a rounding, that DaemonSets' pods change no score.
+    return {"cpu": str(int(share[0] * 10)), "memory": f"{int(share[1] * 40)}Gi"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "sizes", "used", "free", "balance"),
+    [
+        pytest.param(
+            (10.5, 11.5), [STANDARD] * 3, [IDLE, (20, 20), (60, 60)], [88, 68, 28], [99, 99, 99], id="emptier"
+        ),
+        pytest.param((20.5, 21.5), [STANDARD, (200, 200)], [IDLE, IDLE], [78, 89], [99, 99], id="larger"),
+        pytest.param(
+            (10.5, 11.5),
+            [STANDARD] * 3,
+            [(30, 30), (50, 10), (0, 60)],
+            [58, 58, 58],
+            [99, 80, 69],
+            id="evener",
+        ),
+        pytest.param(
+            (40.5, 1.5), [STANDARD] * 2, [(0, 40), (30, 0)], [58, 63], [99, 65], id="pod-evens-the-node"
+        ),
+    ],
+)
+def test_scores_follow_what_would_be_left(
+    sandbox: Sandbox, asked: Share, sizes: list[Share], used: list[Share], free: list[int], balance: list[int]
+) -> None:
+    """With the pod on it, a node scores its mean free share, and 100 less half its CPU-memory gap."""
+    if sandbox.cluster.release >= Release(1, 36):
+        raise Unavailable("needs Kubernetes 1.35 or older: BalancedAllocation has another formula from 1.36")
+    nodes = sandbox.nodes(*(node(offers=amounts(size)) for size in sizes))
+    for name, share in zip(nodes, used, strict=True):
+        if share != IDLE:
+            sandbox.place(pod(requests=amounts(share)), name)
+    decision = sandbox.schedule(pod(requests=amounts(asked)))
+    expected = {
+        "NodeResourcesFit": dict(zip(nodes, free, strict=True)),
+        "NodeResourcesBalancedAllocation": dict(zip(nodes, balance, strict=True)),
+    }
+    sandbox.assert_scores(decision, expected)
+    assert decision.node == max(nodes, key=lambda name: sum(scores[name] for scores in expected.values()))
