@@ -14,6 +14,7 @@ pytest_plugins = [
     "kubeplace.runner.subjects",
     "kubeplace.runner.descheduler",
     "kubeplace.runner.karmada",
+    "kubeplace.runner.generating",
     "kubeplace.runner.reporting",
     "kubeplace.runner.deviations",
     "kubeplace.runner.exports",
