@@ -4,6 +4,7 @@ from contextlib import closing
 from functools import cache, cached_property, partial
 
 from kubeplace.clusters.kubeconfig import Kubeconfig
+from kubeplace.clusters.podlog import find_score_log
 from kubeplace.clusters.preflight import first_contact, missing_rights, require_rights
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.runs import announce, sweep_quietly
@@ -37,10 +38,11 @@ class ExistingTarget(Target):
         return f"existing cluster {server}, context {self.kubeconfig.context}"
 
     def connect(self) -> Cluster:
-        lacks = {
-            Need.DISPOSABLE: "use --target local or --target kind",
-            Need.SCHEDULER_LOG: "it is out of reach on this cluster",
-        }
+        lacks = {Need.DISPOSABLE: "use --target local or --target kind"}
+        if score_log := find_score_log(self.api):
+            self.cleanup.callback(score_log.close)
+        else:
+            lacks[Need.SCHEDULER_LOG] = "it takes a readable kube-scheduler pod with --vmodule=schedule_one=10"
         if not self.settings.allow_synthetic_nodes:
             lacks[Need.SYNTHETIC_NODES] = "pass --allow-synthetic-nodes to consent to them"
         cluster = Cluster(
@@ -48,6 +50,7 @@ class ExistingTarget(Target):
             self.kubeconfig.save(self.group),
             {"kube-apiserver": self.version},
             lacks,
+            score_log=score_log,
             heartbeat=Heartbeat(self.api),
             missing_rights=cache(partial(missing_rights, self.api)),
             workloads=self.settings.workloads,
