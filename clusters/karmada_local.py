@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from kubeplace.clusters import karmada_objects as objects
 from kubeplace.clusters.apiserver import ETCD_URL, ApiServer, Keys, start_etcd, wait_until_serving
@@ -25,10 +25,12 @@ from kubeplace.helpers.waiting import START_UP, eventually
 if TYPE_CHECKING:
     from kubeplace.clusters.kubeconfig import Kubeconfig
 
+T = TypeVar("T")
 PROGRAMS = ("etcd", "kube-apiserver", *KARMADA.commands)
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
 # By default each program would listen for both on every interface.
 _NO_PROBES = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
+_LONG_AGO = "2000-01-01T00:00:00Z"
 _DISCOVERY = ", ".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
     for version in ("v2", "v2beta1")
@@ -90,6 +92,9 @@ class LocalKarmada:
         self.apiserver.wait_until_serving()
         self._create(definitions)
         self._create(objects.webhooks(webhook, authority))
+        for each in definitions:
+            if each["kind"] == "CustomResourceDefinition":
+                self._warm_up(each)
         # Registered any sooner, the API would be found unavailable and tried again only after a pause.
         wait_until_serving(self.group, objects.AGGREGATED, aggregated, self._keys, "/readyz")
         self._create(objects.cluster_api(aggregated, authority))
@@ -102,6 +107,23 @@ class LocalKarmada:
         self._until(self._webhook_answers, "karmada-webhook to answer")
         self._start_controllers()
         self._until(self._members_are_ready, "both members to be Ready")
+
+    def _warm_up(self, definition: Manifest) -> None:
+        """Spare a new kind two delays of seconds."""
+        path, spec = path_of(definition), definition["spec"]
+        established = self._until(
+            lambda: self._api.get(path),
+            f"{name_of(definition)} to be established",
+            lambda found: condition(found, "Established").get("status") == "True",
+        )
+        # Creating an object of a kind this young waits for other API servers to catch up. There are none.
+        index = [each["type"] for each in established["status"]["conditions"]].index("Established")
+        age = {"op": "replace", "path": f"/status/conditions/{index}/lastTransitionTime", "value": _LONG_AGO}
+        self._api.patch(f"{path}/status", [age])
+        # The first request fills the kind's cache. A controller that made it would be told to retry later.
+        version = next(each["name"] for each in spec["versions"] if each["storage"])
+        listing = f"/apis/{spec['group']}/{version}/{spec['names']['plural']}"
+        self._until(lambda: self._api.get(listing, limit=1), f"{listing} to be served")
 
     def _start_webhook(self) -> int:
         port = self.group.port()
@@ -134,6 +156,7 @@ class LocalKarmada:
             "karmada-controller-manager",
             f"--feature-gates={','.join(self._gates)}",
             "--controllers=cluster,clusterStatus,binding,execution",
+            "--enable-cluster-resource-modeling=false",
             "--cluster-api-qps=1000",
             "--cluster-api-burst=2000",
             *shared,
@@ -201,9 +224,9 @@ class LocalKarmada:
         for manifest in manifests:
             self._api.create(manifest)
 
-    def _until(self, holds: Callable[[], object], what: str) -> None:
-        def look() -> object:
+    def _until(self, observe: Callable[[], T], what: str, holds: Callable[[T], object] = bool) -> T:
+        def look() -> T:
             self.group.check()
-            return holds()
+            return observe()
 
-        eventually(look, what=what, within=START_UP, tolerate=(ApiError,), blame=ClusterDown)
+        return eventually(look, holds, what=what, within=START_UP, tolerate=(ApiError,), blame=ClusterDown)

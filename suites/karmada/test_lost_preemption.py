@@ -13,6 +13,7 @@ def loses_the_race(karmada: Karmada, kind: Kind) -> bool:
     karmada.deploy()
     low = karmada.policy(kind, "low", to=1, priority=5)
     high = karmada.policy(kind, "high", to=2, priority=10, preempts=True)
+    karmada.settled()
     if karmada.is_taken_by(high):
         karmada.expect(high, on={2})
         return False
