@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from kubeplace.helpers.api import ApiError
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.objects import container, merged, pod
 from kubeplace.helpers.paths import Manifest, collection, name_of
@@ -22,6 +23,7 @@ _PULL_FAILED = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "Invali
 _FOR_GOOD = re.compile(
     r"not found|no match(ing manifest)? for|unauthorized|denied|forbidden|InvalidImageName|NeverPull", re.I
 )
+_NOT_ADMINISTRATOR = {"runAsNonRoot": True, "windowsOptions": {"runAsUserName": "ContainerUser"}}
 _WOULD_NOT_START = {"CreateContainerConfigError", "RunContainerError", "CrashLoopBackOff"}
 
 
@@ -113,11 +115,19 @@ class Burners:
         workloads, command = self.sandbox.cluster.workloads, [*self.platform.shell, script]
         spec: Manifest = {"os": {"name": self.platform.os}}
         main = container(image=workloads.linux_image, command=command, resources=resources)
-        if self.platform is WINDOWS:
-            # The API server refuses Linux's security settings on a Windows pod.
-            main |= {"image": workloads.windows_image, "securityContext": {}}
-            spec["securityContext"] = {}
-        return self._nodes.confined(pod(containers=[main], **spec))
+        if self.platform.os == LINUX.os:
+            return self._nodes.confined(pod(containers=[main], **spec))
+        # The API server refuses Linux's security settings on a Windows pod.
+        main |= {"image": workloads.windows_image, "securityContext": {}}
+        windows = self._nodes.confined(pod(containers=[main], securityContext={}, **spec))
+        try:
+            self.sandbox.pods.create(merged(windows, {"metadata": {"name": "trial"}}), dryRun="All")
+        except ApiError as refusal:
+            if "runAsNonRoot" not in refusal.message:
+                raise
+            # Only where Pod Security insists: upstream runs its burner as the image's own user.
+            return merged(windows, {"spec": {"securityContext": _NOT_ADMINISTRATOR}})
+        return windows
 
     def _wait_for_node(self, created: Manifest) -> str:
         """A pod that fits nowhere waits for a new node only if an autoscaler says that one is coming."""
