@@ -42,7 +42,9 @@ class ExistingTarget(Target):
         if score_log := find_score_log(self.api):
             self.cleanup.callback(score_log.close)
         else:
-            lacks[Need.SCHEDULER_LOG] = "it takes a readable kube-scheduler pod with --vmodule=schedule_one=10"
+            lacks[Need.SCHEDULER_LOG] = (
+                "it takes a readable kube-scheduler pod with --vmodule=schedule_one=10"
+            )
         if not self.settings.allow_synthetic_nodes:
             lacks[Need.SYNTHETIC_NODES] = "pass --allow-synthetic-nodes to consent to them"
         cluster = Cluster(

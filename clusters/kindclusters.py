@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import select
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from kubeplace.clusters.conda import has_builds
 from kubeplace.clusters.kindrecipe import Recipe
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.programs import Programs
@@ -28,7 +28,7 @@ def kind_program(settings: Settings) -> Path:
     programs = Programs(settings)
     if own := settings.kind.program or programs.own("kind"):
         return own
-    if (sys.platform, platform.machine()) == ("linux", "x86_64"):
+    if has_builds():
         return programs.path("kind")
     if found := shutil.which("kind"):
         return Path(found).absolute()

@@ -27,7 +27,13 @@ class Catalogue:
             if count := sum(1 for item in session.items if item.get_closest_marker(marker)):
                 lines.append(f"| `{marker}` | {count} | {meaning} |")
         for subject in filter(rows.__contains__, [*SUBJECTS, "other"]):
-            lines += ["", f"## {subject}", "", "| Case | Rows | Statement | Markers and needs |", "|---|---|---|---|"]
+            lines += [
+                "",
+                f"## {subject}",
+                "",
+                "| Case | Rows | Statement | Markers and needs |",
+                "|---|---|---|---|",
+            ]
             lines += [_row(name.rpartition("::")[2], items) for name, items in rows[subject].items()]
         self.text = "\n".join(lines) + "\n"
 
@@ -35,7 +41,9 @@ class Catalogue:
 def _row(name: str, items: list[pytest.Item]) -> str:
     markers = [marker for item in items for marker in item.iter_markers()]
     notes = sorted({f"`{marker.name}`" for marker in markers if marker.name in OTHERS})
-    notes += sorted({need.name.lower().replace("_", " ") for m in markers if m.name == "needs" for need in m.args})
+    notes += sorted(
+        {need.name.lower().replace("_", " ") for m in markers if m.name == "needs" for need in m.args}
+    )
     return f"| `{name}` | {len(items)} | {statement_of(items[0])} | {', '.join(notes)} |"
 
 
