@@ -24,7 +24,7 @@ _NO_NODES = "the local target has none; use --target kind or --target existing"
 class LocalTarget(Target):
     def __init__(self, settings: Settings, apiserver_flags: Sequence[str] = ()) -> None:
         super().__init__(settings)
-        self._apiserver_flags = apiserver_flags
+        self.apiserver_flags = apiserver_flags
         self.programs = Programs(settings)
         for name in _CONTROL_PLANE:
             _ = self.programs.own(name) or self.programs.package(name)
@@ -47,7 +47,7 @@ class LocalTarget(Target):
         self.scheduler = self._scheduler()
         start_etcd(self.group, self.programs.path("etcd"))
         program = self.programs.path("kube-apiserver")
-        self.apiserver = ApiServer(self.group, program, Keys.make(self.group), flags=self._apiserver_flags)
+        self.apiserver = ApiServer(self.group, program, Keys.make(self.group), flags=self.apiserver_flags)
         self._booting = background.submit(self._finish_boot)
 
     def connect(self) -> Cluster:

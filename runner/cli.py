@@ -11,6 +11,7 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
 COMMANDS = {
     "run": "run the suites; takes pytest's arguments",
     "fetch": "put every program in a folder, for --bin-dir on a machine with no network",
+    "prove": "break each behaviour on purpose, and show that its cases fail",
     "clean": "remove what dead runs left in a cluster",
     "diff": "show what changed between two reports",
     "rbac": "print the least rights that a run on an existing cluster needs",

@@ -9,6 +9,7 @@ from kubeplace.helpers.sandbox import Sandbox
 pytestmark = [
     pytest.mark.large_clusters,
     pytest.mark.slow,
+    pytest.mark.alone,
     pytest.mark.needs(Need.SYNTHETIC_NODES, Need.DISPOSABLE),
 ]
 
@@ -44,5 +45,3 @@ def test_only_a_share_of_nodes_is_scored(sandbox: Sandbox) -> None:
             assert len(scored) == min(size, enough)
             assert (decision.node == nodes[0]) == (nodes[0] in scored)
         sandbox.record.figures[f"scored of {size}"] = len(scored)
-    # Hundreds of rows each would swamp a report.
-    sandbox.record.decisions.clear()

@@ -132,7 +132,9 @@ def test_placed_once_other_pods_change(
 
 
 SEAT = {"kubeplace.test/seat": "1"}
-HINT_MISSES = "kube-scheduler does not retry a pod"
+NO_RETRY = "kube-scheduler does not retry a pod"
+# Queueing hints are on from 1.32. Later patch releases than these may have the fixes.
+WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +144,7 @@ HINT_MISSES = "kube-scheduler does not retry a pod"
             pod(requests=slots(1), affinity=avoiding(DB)),
             pod(DB, requests=SEAT),
             delete,
-            Defect(f"{HINT_MISSES} when the pod whose anti-affinity kept it out is deleted", "1.32.0-1.34.3"),
+            Defect(f"{NO_RETRY} when the pod whose anti-affinity kept it out is deleted", WITH_HINTS),
             id="objector-deleted",
         ),
         pytest.param(
@@ -150,8 +152,8 @@ HINT_MISSES = "kube-scheduler does not retry a pod"
             pod(requests=SEAT, affinity=avoiding(DB, {"app": "cache"})),
             delete,
             Defect(
-                f"{HINT_MISSES} when a deleted pod matched only one of its anti-affinity terms",
-                "1.32.0-1.34.3",
+                f"{NO_RETRY} when a deleted pod matched only one of its anti-affinity terms",
+                WITH_HINTS,
             ),
             id="one-of-two-terms",
         ),
@@ -159,7 +161,7 @@ HINT_MISSES = "kube-scheduler does not retry a pod"
             pod(DB),
             pod(requests=SEAT, affinity=avoiding(DB)),
             relabel,
-            Defect(f"{HINT_MISSES} when the pod that it avoids is relabelled", "1.29.0-1.30.3"),
+            Defect(f"{NO_RETRY} when the pod that it avoids is relabelled", "1.29.0-1.30.14"),
             id="rival-relabelled",
         ),
     ],

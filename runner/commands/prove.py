@@ -1,0 +1,134 @@
+"""`kubeplace prove`: break each behaviour on purpose, and require its cases to fail."""
+
+import argparse
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.helpers.decision import aligned
+from kubeplace.helpers.errors import BadInput
+from kubeplace.runner.cli import ENVIRONMENT_FAILED, parser_for
+from kubeplace.runner.options import add_program_options
+from kubeplace.runner.proof.catalogue import SABOTAGES
+from kubeplace.runner.proof.means import Sabotage
+from kubeplace.runner.proof.trials import Proof, Results, Trials, all_of, any_of, having
+from kubeplace.runner.reports.model import Verdict
+
+NOT_PROVED, NOTHING_RAN = 1, 5
+_OWN_OPTIONS = ("quick", "only", "k", "jobs", "list")
+
+
+def main(arguments: list[str]) -> int:
+    options = _parse(arguments)
+    chosen = _chosen(options)
+    if options.list:
+        print(aligned([[each.name, each.summary] for each in chosen]))
+        return 0
+    # With some sabotages left out, a case that none of the rest can fail says nothing.
+    partial = bool(options.quick or options.only)
+    passed_on = [
+        f"--{name.replace('_', '-')}={value}"
+        for name, value in vars(options).items()
+        if name not in _OWN_OPTIONS and value is not None
+    ]
+    with ExitStack() as cleanup:
+        # Two kind clusters at once would starve the CPU cases.
+        pool = ThreadPoolExecutor(options.jobs if options.target == "local" else 1)
+        cleanup.callback(pool.shutdown, cancel_futures=True)
+        trials = Trials(cleanup.enter_context(ProcessGroup()), passed_on)
+        wanted = any_of(chosen) if partial or options.target == "kind" else None
+        print("running the cases with nothing broken", flush=True)
+        baseline = trials.run(all_of(wanted, options.k))
+        if status := _refuse(baseline):
+            return status
+        runs = [pool.submit(trials.run, all_of(each.cases, options.k), each) for each in chosen]
+        sabotaged: dict[str, Results] = {}
+        proof = Proof(baseline, sabotaged)
+        for sabotage, run in zip(chosen, runs, strict=True):
+            if (results := run.result()) or not options.k:
+                sabotaged[sabotage.name] = results
+                print(_account(proof, sabotage), flush=True)
+    return _conclude(proof, partial=partial)
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = parser_for("prove")
+    add = parser.add_argument
+    add(
+        "--target",
+        choices=["local", "kind"],
+        default="local",
+        help="kind proves the cases that need a kubelet",
+    )
+    some = parser.add_mutually_exclusive_group()
+    some.add_argument("--quick", action="store_true", help="try a few sabotages, one of each sort")
+    some.add_argument("--only", metavar="NAME[,NAME]", help="try these sabotages")
+    add("--list", action="store_true", help="name the sabotages, and try none")
+    add("-k", metavar="EXPRESSION", help="prove only the cases that pytest's -k selects")
+    add("--jobs", metavar="N", type=int, default=min(os.cpu_count() or 1, 4), help="sabotages to try at once")
+    add_program_options(add)
+    for name in ("--timeout-scale", "--kind-image", "--kind-bin", "--linux-image"):
+        add(name, metavar="VALUE", help="as for `kubeplace run`")
+    options = parser.parse_args(arguments)
+    if options.jobs < 1:
+        raise BadInput(f"--jobs takes a number above 0, not {options.jobs}")
+    return options
+
+
+def _chosen(options: argparse.Namespace) -> list[Sabotage]:
+    known = {name: each for name, each in SABOTAGES.items() if each.target == options.target}
+    if options.only is None:
+        if options.quick and options.target != "local":
+            raise BadInput("--quick is for --target local")
+        return [each for each in known.values() if each.quick or not options.quick]
+    names = dict.fromkeys(options.only.split(","))
+    if unknown := [name for name in names if name not in known]:
+        raise BadInput(f"--target {options.target} has no sabotage called {unknown[0]!r} (see --list)")
+    return [known[name] for name in names]
+
+
+def _refuse(baseline: Results) -> int:
+    """A failure under sabotage proves nothing if there are failures without it."""
+    for case in having(baseline, Verdict.FAILED, Verdict.ERROR):
+        print(f"{baseline[case].verdict}: {case}: {baseline[case].message}")
+    if having(baseline, Verdict.FAILED, Verdict.ERROR):
+        print("not proved: the cases must pass with nothing broken")
+        return NOT_PROVED if having(baseline, Verdict.FAILED) else ENVIRONMENT_FAILED
+    if not Proof(baseline, {}).runnable:
+        print("not proved: no selected case can run on this target")
+        return NOTHING_RAN
+    return 0
+
+
+def _account(proof: Proof, sabotage: Sabotage) -> str:
+    results, caught = proof.sabotaged[sabotage.name], len(proof.catchers(sabotage.name))
+    tried = len(results) - len(having(results, Verdict.SKIPPED))
+    outcome = "caught" if caught else "SURVIVED"
+    line = f"{outcome}: {sabotage.name} ({sabotage.summary}): {caught} of {tried} cases failed"
+    excuses = having(results, Verdict.ERROR) or ([] if tried else having(results, Verdict.SKIPPED))
+    return f"{line}; {len(excuses)} gave no verdict: {results[excuses[0]].message}" if excuses else line
+
+
+def _conclude(proof: Proof, *, partial: bool) -> int:
+    print()
+    for case, result in proof.baseline.items():
+        if result.verdict is Verdict.SKIPPED:
+            print(f"{case}: not proved, as it cannot run here: {result.message}")
+        elif caught := proof.caught_by(case):
+            print(f"{case}: caught {', '.join(caught)}")
+        elif not partial:
+            print(f"{case}: NOTHING MADE IT FAIL")
+    tried, sound = len(proof.sabotaged), len(proof.runnable)
+    print(
+        f"\n{tried - len(proof.survivors)} of {tried} sabotages caught; "
+        f"{sound - len(proof.unproved)} of {sound} cases shown to fail; "
+        f"{len(proof.baseline) - sound} could not run"
+    )
+    if proof.survivors:
+        print(f"not proved: nothing caught {', '.join(proof.survivors)}")
+    elif proof.unproved and not partial:
+        print("not proved: some cases never failed")
+    else:
+        return 0
+    return NOT_PROVED
