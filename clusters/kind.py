@@ -177,8 +177,8 @@ class KindTarget(Target):
 
     def _refuse_other_choices(self, name: str, version: str, nodes: list[Manifest]) -> None:
         """A cluster that was already there, or a preset image, must be what the options ask for."""
-        wanted, choices = self.settings.kubernetes_version, self.settings.kind
-        if wanted and not is_release(version, wanted):
+        choices = self.settings.kind
+        if (wanted := choices.release) and not is_release(version, wanted):
             raise BadInput(f"--kubernetes-version is {wanted}, but the kind cluster {name} runs {version}")
         if (choices.image or choices.config) and not all(map(self.recipe.made, nodes)):
             raise BadInput(

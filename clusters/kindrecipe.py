@@ -39,10 +39,10 @@ class Recipe:
 
     @classmethod
     def chosen(cls, settings: Settings) -> Self:
-        if settings.kind.image and settings.kubernetes_version:
+        if settings.kind.image and settings.kind.release:
             raise BadInput("--kind-image and --kubernetes-version both choose the release: give one")
         image = settings.kind.image or os.environ.get(IMAGE_VARIABLE)
-        recipe = cls(image or stock_image(settings.kubernetes_version), {}).under(CONFIGS / "cluster.yaml")
+        recipe = cls(image or stock_image(settings.kind.release), {}).under(CONFIGS / "cluster.yaml")
         if recipe.is_offline:
             recipe = recipe.under(CONFIGS / "offline.yaml")
         return recipe.under(settings.kind.config) if settings.kind.config else recipe

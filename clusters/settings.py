@@ -10,6 +10,7 @@ from kubeplace.helpers.cluster import Workloads
 class KindChoices:
     cluster_name: str | None = None
     keep: bool = False
+    release: str | None = None
     image: str | None = None
     config: Path | None = None
     program: Path | None = None

@@ -3,14 +3,16 @@
 import argparse
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from kubeplace.clusters.cache import cache_dir
 from kubeplace.clusters.offline import NodeImage, check_machine
-from kubeplace.clusters.programs import PACKAGE_OF, Programs
+from kubeplace.clusters.programs import MODULE_OF, PACKAGE_OF
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.runner.cli import BAD_INPUT, ENVIRONMENT_FAILED, INTERRUPTED, Parser
-from kubeplace.runner.options import add_program_options, settings_from
+from kubeplace.runner.options import add_program_options
+from kubeplace.runner.versions import add_version_options, programs_from
 
 
 def main(arguments: list[str]) -> int:
@@ -20,6 +22,10 @@ def main(arguments: list[str]) -> int:
         allow_abbrev=False,
     )
     add_program_options(parser.add_argument)
+    add_version_options(parser.add_argument)
+    parser.add_argument(
+        "--no-go-builds", action="store_true", help="do not build the descheduler and Karmada beforehand"
+    )
     parser.add_argument(
         "--state-dir", metavar="DIR", help="the engine's folder; one command uses it at a time"
     )
@@ -28,15 +34,18 @@ def main(arguments: list[str]) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if command and not shutil.which(command[0]):
         raise BadInput(f"there is no command {command[0]!r}")
-    programs = Programs(settings_from(options))
+    programs = programs_from(options)
     check_machine()
     image = NodeImage.built(programs)
     if not command:
         print(image.name)
         return 0
     # Nothing can be fetched from inside.
-    for name in PACKAGE_OF:
-        programs.path(name)
+    others = replace(programs, settings=replace(programs.settings, kubernetes_version=None))
+    for name in [*PACKAGE_OF, *(() if options.no_go_builds else MODULE_OF)]:
+        others.path(name)
+    if not options.no_go_builds:
+        others.karmada_crds()
     return image.run_beside(command, Path(options.state_dir or cache_dir() / "offline-docker").expanduser())
 
 

@@ -88,9 +88,11 @@ def settings_from(options: argparse.Namespace) -> Settings:
     bin_dir = _path(given, "bin_dir")
     if bin_dir and not bin_dir.is_dir():
         raise BadInput(f"--bin-dir {bin_dir} is not a folder")
+    version = _version(given.get("kubernetes_version"))
     return Settings(
         target=target,
-        kubernetes_version=_version(given.get("kubernetes_version")),
+        # kind has images of releases that have no local build, and Karmada's own API server is a local one.
+        kubernetes_version=None if target == "kind" else version,
         bin_dir=bin_dir,
         scheduler_config=_path(given, "scheduler_config"),
         kubeconfig=_path(given, "kubeconfig"),
@@ -103,12 +105,12 @@ def settings_from(options: argparse.Namespace) -> Settings:
             node_selectors=tuple(map(_selector, given.get("node_selector", []))),
             tolerate=tuple(given.get("tolerate", [])),
         ),
-        kind=_kind_choices(given),
+        kind=_kind_choices(given, version),
         report_dir=_path(given, "report_dir"),
     )
 
 
-def _kind_choices(given: dict[str, Any]) -> KindChoices:
+def _kind_choices(given: dict[str, Any], release: str | None) -> KindChoices:
     name, image, program = given.get("cluster_name"), given.get("kind_image"), _path(given, "kind_bin")
     # A node's host name is the cluster's name and a suffix, in 63 characters.
     if name is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,48}", name):
@@ -119,7 +121,9 @@ def _kind_choices(given: dict[str, Any]) -> KindChoices:
         raise BadInput(f"--kind-image takes the name of a node image, not {image!r}")
     if program and not (program.is_file() and os.access(program, os.X_OK)):
         raise BadInput(f"--kind-bin {program} is not an executable file")
-    return KindChoices(name, given.get("keep_cluster", False), image, _path(given, "kind_config"), program)
+    return KindChoices(
+        name, given.get("keep_cluster", False), release, image, _path(given, "kind_config"), program
+    )
 
 
 def _path(given: dict[str, str | None], name: str) -> Path | None:
