@@ -9,7 +9,7 @@ from kubeplace.helpers.api import ApiError
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.objects import container, merged, pod
 from kubeplace.helpers.paths import Manifest, collection, name_of
-from kubeplace.helpers.realnodes import RealNodes
+from kubeplace.helpers.realnodes import POD_START, RealNodes
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import Deadline, eventually
 
@@ -45,7 +45,7 @@ LINUX = Platform(
     burn="for job in 1 2 3 4 5 6 7 8; do while :; do :; done & done; wait",
     # A pod with no requests and no limits already has the least weight that there is.
     mop_up="while :; do :; done",
-    start=Deadline("Linux pod start", 300),
+    start=POD_START,
 )
 WINDOWS = Platform(
     "windows",

@@ -1,4 +1,4 @@
-"""Pods on the nodes that a cluster already has, without editing a node or displacing anyone."""
+"""Pods on the nodes that a cluster already has, without displacing anyone."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,9 +9,11 @@ from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.objects import condition, merged, node_affinity, pod, rule, term
 from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.waiting import Deadline
 
 __tracebackhide__ = True
 
+POD_START = Deadline("pod start", 300)
 OS_LABEL = "kubernetes.io/os"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PAGE = 500
@@ -88,6 +90,13 @@ class RealNodes:
     def schedule(self, manifest: Manifest) -> Decision:
         pods = self._sandbox.pods
         return self._sandbox.noted(pods.answer(pods.create(self.confined(manifest))))
+
+    def label(self, name: str, key: str, value: str | None) -> None:
+        """Set or remove a label of our own until the case ends. Never in somebody else's cluster."""
+        self._sandbox.cluster.require(Need.DISPOSABLE)
+        path = f"{NODES}/{name}"
+        self._sandbox.cleanup.callback(self._api.patch, path, {"metadata": {"labels": {key: None}}})
+        self._api.patch(path, {"metadata": {"labels": {key: value}}})
 
     def _labelled(self, labels: Mapping[str, str]) -> list[Manifest]:
         return self._api.items(NODES, labelSelector=f"{selector_text(labels)},!{RUN_LABEL}".lstrip(","))
