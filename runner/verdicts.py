@@ -35,6 +35,16 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             session.config.workeroutput["kubeplace_refusal"] = complaint  # type: ignore[attr-defined]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    try:
+        return (yield)
+    finally:
+        # pytest keeps every item to the end, and a record holds on to all that its case used.
+        if RECORD in item.stash:
+            del item.stash[RECORD]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if refusal := getattr(item.config, "workeroutput", {}).get("kubeplace_refusal"):
