@@ -41,6 +41,9 @@ class Keeper:
     def serve(self) -> None:
         creator = multiprocessing.get_context("fork").Process(target=self._create)
         creator.start()
+        # A signal to every process of a job ends the run, and that is our cue.
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
         if creator.sentinel not in wait([creator.sentinel, sys.stdin.fileno()]):
             creator.terminate()
         creator.join()

@@ -35,7 +35,7 @@ class PodLog:
         self._api, self._path, self._name = api, f"{path_of(pod)}/log", name_of(pod)
         self._query = {"container": container, "timestamps": "true"}
         self._lines: deque[str] = deque()
-        self._last_stamp = api.read_once("GET", self._path, tailLines=1, **self._query).partition(b" ")[0]
+        self._last_stamp = _stamp_of(api.read_once("GET", self._path, tailLines=1, **self._query))
         self._seen_at_last_stamp: set[bytes] = set()
         self._last_asked = self._wanted_since = time.monotonic()
         self._stream: urllib3.HTTPResponse | None = None
@@ -97,21 +97,25 @@ class PodLog:
             for line in () if self._closed.is_set() else stream:
                 if self._stream is not stream:
                     return  # what a socket gives after a hang-up is no longer decrypted
-                stamp, _, text = line.partition(b" ")
-                if not (line.endswith(b"\n") and stamp[:1].isdigit()):
-                    continue  # cut short, or the kubelet's own complaint
+                if not (stamp := _stamp_of(line)):
+                    continue
                 self._wanted_since = time.monotonic()
                 # Only at the start: later on, an older stamp means that the node's clock was set back.
                 replaying = replaying and (stamp < self._last_stamp or line in self._seen_at_last_stamp)
                 if not replaying:
-                    self._take(stamp, line, text)
+                    self._take(stamp, line)
 
-    def _take(self, stamp: bytes, line: bytes, text: bytes) -> None:
+    def _take(self, stamp: bytes, line: bytes) -> None:
         if stamp != self._last_stamp:
             self._last_stamp, self._seen_at_last_stamp = stamp, set()
         self._seen_at_last_stamp.add(line)
-        if _OURS in text:
-            self._lines.append(text.decode(errors="replace").rstrip())
+        if _OURS in line:
+            self._lines.append(line.removeprefix(stamp).decode(errors="replace").strip())
+
+
+def _stamp_of(line: bytes) -> bytes:
+    """Empty for a line that was cut short, and for a kubelet's own complaint, which comes as log text."""
+    return line.partition(b" ")[0] if line[:1].isdigit() and line.endswith(b"\n") else b""
 
 
 class PodScoreLog(ScoreLog):

@@ -27,7 +27,7 @@ def pytest_configure_node(node: Any) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     folder = getattr(item.config, "workerinput", {}).get("kubeplace_locks")
-    if folder is None:
+    if folder is None or not Path(folder).is_dir():  # a worker on another machine cannot share them
         return (yield)
     with _turn(Path(folder), alone=item.get_closest_marker("alone") is not None):
         return (yield)

@@ -1,8 +1,10 @@
 """What `--target kind` does before, and without, a cluster. tests/kind has the tests that need Docker."""
 
 import json
+import os
 import shutil
 import signal
+import sys
 from argparse import Namespace
 
 import pytest
@@ -128,3 +130,12 @@ def test_other_platforms_take_kind_from_the_path(monkeypatch, tmp_path):
         kindclusters.kind_program(Settings())
     (tmp_path / "kind").symlink_to(true)
     assert kindclusters.kind_program(Settings()) == tmp_path / "kind"
+
+
+def test_offline_names_what_the_machine_lacks(kubeplace):
+    offline = [sys.executable, "-m", "kubeplace.runner.offline"]
+    unknown = kubeplace("no-such-command", program=offline)
+    assert (unknown.status, unknown.output) == (4, "kubeplace: there is no command 'no-such-command'\n")
+    bare = kubeplace(program=offline, PATH=kubeplace.cwd)
+    assert bare.status == 3
+    assert ("apt-get install debootstrap docker.io" if os.geteuid() == 0 else "needs root") in bare.output

@@ -113,6 +113,13 @@ def test_lines_come_once_and_in_order_across_a_rotation(logs, follower):
     assert lines_up_to("kubeplace-5", follower) == ["kubeplace-4", "kubeplace-5"]
 
 
+def test_kubelets_complaint_is_not_taken_for_a_line(logs):
+    logs.file.append(b"unable to retrieve container logs for kubeplace-0\n")
+    with closing(PodLog(logs.api, scheduler_pod(), "kube-scheduler")) as log:
+        logs.write("kubeplace-1")
+        assert lines_up_to("kubeplace-1", log) == ["kubeplace-1"]
+
+
 def test_scores_come_from_whichever_replica_leads(logs):
     logs.pods.insert(0, scheduler_pod("standby"))
     with closing(find_score_log(logs.api)) as log:

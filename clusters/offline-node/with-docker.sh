@@ -15,7 +15,7 @@ exec 9>"$state/lock"
 flock -n 9 || { echo "$0: $state is in use; --state-dir names another" >&2; exit 1; }
 
 cgroup=private-docker-$$
-engine='' command=''
+engine='' command='' pass_on=TERM
 export DOCKER_HOST=unix://$state/docker.sock DOCKER_CONFIG=$state/client
 unset DOCKER_CONTEXT
 
@@ -27,11 +27,12 @@ remove_containers() {
     timeout 10 docker ps -aq 2>/dev/null | xargs -r timeout 60 docker rm -fv >/dev/null
 }
 
+# shellcheck disable=SC2317,SC2329 # the trap below calls it
 teardown() {
     set +e
     trap '' INT TERM HUP
     # The command gets a while to clean up and report, with its engine still there.
-    if [ -n "$command" ] && kill "$command" 2>/dev/null; then
+    if [ -n "$command" ] && kill -s "$pass_on" "$command" 2>/dev/null; then
         timeout 30 tail --pid="$command" -s 0.2 -f /dev/null || kill -KILL "$command"
     fi
     if [ -n "$engine" ]; then
@@ -47,7 +48,8 @@ teardown() {
     [ "$had_modules" = yes ] || rmdir /lib/modules 2>/dev/null
 }
 trap teardown EXIT
-trap 'exit 130' INT
+# Ctrl-C has reached the command too, and a second signal would cut its clean-up short.
+trap 'pass_on=0; exit 130' INT
 trap 'exit 143' TERM HUP
 
 # Containers get a cgroup of their own, which the caller's memory limit doesn't cover: cap it.
@@ -89,8 +91,8 @@ done
 remove_containers
 docker image inspect "$image" >/dev/null 2>&1 || docker load --quiet --input "$archive" >&2
 
-# In the background, so that a signal reaches the traps at once.
-nsenter --target "$engine" --net "$@" <&0 9>&- &
+# In the background, so that a signal reaches the traps at once. That would make it deaf to Ctrl-C.
+env --default-signal=INT,QUIT nsenter --target "$engine" --net "$@" <&0 9>&- &
 command=$!
 status=0
 wait "$command" || status=$?
