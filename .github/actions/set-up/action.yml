@@ -1,0 +1,22 @@
+name: Set up kubeplace
+description: Installs kubeplace, and restores the programs that it fetches or builds.
+inputs:
+  cache:
+    description: A name for the set of programs that the job uses. With none, nothing is cached.
+    default: ""
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        cache: pip
+    - run: pip install --editable .
+      shell: bash
+    - if: inputs.cache != ''
+      uses: actions/cache@v4
+      with:
+        path: ~/.cache/kubeplace/programs
+        key: programs-${{ hashFiles('clusters/packages.toml') }}-${{ inputs.cache }}
+        # Another job's set has at least the descheduler and Karmada, which are slow to build.
+        restore-keys: programs-${{ hashFiles('clusters/packages.toml') }}-

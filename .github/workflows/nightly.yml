@@ -1,0 +1,132 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "23 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  suites:
+    name: ${{ matrix.target }} ${{ matrix.version }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [local, kind]
+        version: ["1.29", "1.30", "1.31", "1.32", "1.33", "1.34"]
+        include:
+          - {target: kind, version: "1.35"}
+    env:
+      TARGET: ${{ matrix.target }}
+      VERSION: ${{ matrix.version }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/set-up
+        with:
+          cache: ${{ matrix.target == 'local' && matrix.version || 'default' }}
+      - name: Allow five kind nodes their file watches
+        if: matrix.target == 'kind'
+        run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
+      - run: .github/run-suites "$TARGET" --kubernetes-version="$VERSION" -n2 --report-dir=report
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: report-${{ matrix.target }}-${{ matrix.version }}
+          path: report
+
+  generated:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/set-up
+      - run: kubeplace run -m generated --examples=2000 --seed=random --require=generated -n4 --report-dir=report
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: report-generated
+          path: report
+
+  prove:
+    name: prove ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [local, kind]
+    env:
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/set-up
+        with:
+          cache: default
+      - run: kubeplace prove --target="$TARGET"
+
+  # A job's condition cannot read secrets, so this one does it for the next.
+  credentials:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    outputs:
+      present: ${{ steps.look.outputs.present }}
+    steps:
+      - id: look
+        env:
+          PRESENT: ${{ secrets.WINDOWS_KUBECONFIG != '' }}
+        run: echo "present=$PRESENT" >>"$GITHUB_OUTPUT"
+
+  windows:
+    needs: credentials
+    if: needs.credentials.outputs.present == 'true'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    # Two runs at once would load each other's nodes.
+    concurrency: windows-pools
+    permissions:
+      contents: read
+      id-token: write
+    env:
+      POOLS: ${{ vars.WINDOWS_POOLS }}
+      IMAGE: ${{ vars.WINDOWS_IMAGE }}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/set-up
+      - name: Install AKS's exec plugin
+        if: vars.AZURE_CLIENT_ID != ''
+        uses: azure/use-kubelogin@v1
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        with:
+          kubelogin-version: latest
+      - name: Log in for that plugin
+        if: vars.AZURE_CLIENT_ID != ''
+        uses: azure/login@v2
+        with:
+          client-id: ${{ vars.AZURE_CLIENT_ID }}
+          tenant-id: ${{ vars.AZURE_TENANT_ID }}
+          allow-no-subscriptions: true
+      # The federated login is good for minutes, and an access token for an hour or more.
+      - name: Get the cluster's token while the login is fresh
+        if: vars.AZURE_CLIENT_ID != ''
+        run: az account get-access-token --resource 6dae42f8-4368-4678-94ff-3960e28e3630 --output none
+      - name: Write the kubeconfig
+        env:
+          CONTENT: ${{ secrets.WINDOWS_KUBECONFIG }}
+        run: umask 077 && printenv CONTENT >"$RUNNER_TEMP/kubeconfig"
+      - name: Run the Windows cases
+        run: |
+          read -r -a pools <<<"$POOLS"
+          kubeplace run --target=existing --kubeconfig="$RUNNER_TEMP/kubeconfig" -m windows --require=windows \
+            "${pools[@]/#/--node-selector=}" ${IMAGE:+"--windows-image=$IMAGE"} --report-dir=report
+      - if: cancelled()
+        run: kubeplace clean --kubeconfig="$RUNNER_TEMP/kubeconfig"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: report-windows
+          path: report
