@@ -9,7 +9,9 @@ from kubeplace.clusters.karmada_home import open_home
 from kubeplace.clusters.kubeconfig import Kubeconfig
 from kubeplace.clusters.preflight import first_contact, missing_rights
 from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.runs import sweep_quietly
 from kubeplace.helpers.api import Api
+from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.federation import CLUSTERS, Federation, Member
 from kubeplace.helpers.objects import condition
@@ -28,28 +30,29 @@ class ExistingKarmada:
             cleanup.enter_context(closing(each.connect(group=group)))
             for each in (self._karmada, *self._members)
         )
-        version = _admitted(api, self._karmada, "karmada")
+        version = first_contact(api)
         if api.find(CLUSTERS.rpartition("/")[0]) is None:
             raise BadInput(f"the context {self._karmada.context!r} is no Karmada: it has no Cluster API")
+        _require_role(api, self._karmada, "karmada")
         registered = api.items(CLUSTERS)
         members = {}
         for number, (kubeconfig, member_api) in enumerate(zip(self._members, apis, strict=True), 1):
-            _admitted(member_api, kubeconfig, "karmada-member")
+            first_contact(member_api)
+            _require_role(member_api, kubeconfig, "karmada-member")
             members[number] = Member(_registered_name(kubeconfig, member_api, registered), member_api)
         if members[1].name == members[2].name:
             raise BadInput(f"both contexts of --karmada-members lead to the member {members[1].name}")
         check = partial(_check_members, api, [member.name for member in members.values()])
         check()
+        for each, kubeconfig in zip((api, *apis), (self._karmada, *self._members), strict=True):
+            sweep_quietly(Cluster(each, kubeconfig.save(group), versions={}, lacks={}))
         home = open_home(api, apis, cleanup, outliving=[*apis, api])
         return Federation(api, members, home, {"karmada-apiserver": version}, check, dict)
 
 
-def _admitted(api: Api, kubeconfig: Kubeconfig, role: str) -> str:
-    """The server's version, if the user has the role's rights there."""
-    version = first_contact(api)
+def _require_role(api: Api, kubeconfig: Kubeconfig, role: str) -> None:
     if complaint := missing_rights(api, role):
         raise EnvironmentFault(f"in the context {kubeconfig.context!r}, {complaint}")
-    return version
 
 
 def _registered_name(kubeconfig: Kubeconfig, api: Api, registered: list[Manifest]) -> str:

@@ -41,7 +41,12 @@ class LocalKarmada:
     """Boots in the background from its creation. `members` are kubeconfigs; with none, it starts two."""
 
     def __init__(
-        self, programs: Programs, cleanup: ExitStack, gates: Sequence[str] = (), members: Sequence[Path] = ()
+        self,
+        programs: Programs,
+        cleanup: ExitStack,
+        gates: Sequence[str] = (),
+        members: Sequence[Path] = (),
+        apiserver_flags: Sequence[str] = (),
     ) -> None:
         self._programs, self._cleanup, self._gates = programs, cleanup, [f"{GATE}=true", *gates]
         self._crds = objects.crd_files(programs.karmada_crds())
@@ -60,6 +65,7 @@ class LocalKarmada:
             f"--proxy-client-cert-file={self._proxy.certificate}",
             f"--proxy-client-key-file={self._proxy.key}",
             *self._trust_proxy,
+            *apiserver_flags,
         )
         self.own_members = [] if members else [self._apiserver(f"member{n}") for n in (1, 2)]
         # Imported while the servers start, and here, because two threads must not import it at once.

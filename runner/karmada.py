@@ -44,7 +44,7 @@ class ControlPlane:
 
     def start_early(self) -> None:
         """Boot while other cases run, if that is sure to be wanted and keeps none of them waiting."""
-        programs = self._config.stash[subjects.PROGRAMS]
+        programs = subjects.programs_of(self._config)
         if self._options.target == "local" and not is_worker(self._config):
             with suppress(BadInput, EnvironmentFault):  # the first case meets it again, and reports it
                 if all(map(programs.is_at_hand, PROGRAMS)) and programs.has_karmada_crds():
@@ -82,7 +82,7 @@ class ControlPlane:
             raise BadInput("--karmada-members needs --karmada-context, the context of Karmada's API server")
         if len(members) != 2 or not all(members) or len({self._options.karmada_context, *members}) != 3:
             raise BadInput("--karmada-members takes the contexts of two different members, as A,B")
-        kubeconfig = self._config.stash[subjects.PROGRAMS].settings.kubeconfig
+        kubeconfig = subjects.programs_of(self._config).settings.kubeconfig
         return ExistingKarmada(kubeconfig, self._options.karmada_context, members)
 
 

@@ -9,7 +9,7 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
 from kubeplace.runner.lifecycle import uncaptured
 from kubeplace.runner.versions import add_version_options, programs_from
 
-PROGRAMS = pytest.StashKey[Programs]()
+_PROGRAMS = pytest.StashKey[Programs]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,15 +20,21 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.help:
         return
     try:
-        run = getattr(config, "workerinput", {}).get("testrunuid")
-        config.stash[PROGRAMS] = programs_from(config.option, run)
+        programs_of(config)
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
 
 
+def programs_of(config: pytest.Config) -> Programs:
+    if _PROGRAMS not in config.stash:
+        run = getattr(config, "workerinput", {}).get("testrunuid")
+        config.stash[_PROGRAMS] = programs_from(config.option, run)
+    return config.stash[_PROGRAMS]
+
+
 def obtain(config: pytest.Config, names: Iterable[str], *, crds: bool = False) -> Programs:
     """Fetch or build the programs, with progress in sight. If one cannot be had, the case skips."""
-    programs = config.stash[PROGRAMS]
+    programs = programs_of(config)
     try:
         with uncaptured(config):
             for name in names:
