@@ -23,7 +23,7 @@ from kubeplace.helpers.policies import (
     selecting,
 )
 from kubeplace.helpers.record import CaseRecord
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.waiting import Deadline, Hopeless, eventually
 
 T = TypeVar("T")
 __tracebackhide__ = True
@@ -154,7 +154,13 @@ class Karmada:
         self._preemptions.append((by, *self._last.claims))
         self.expect(by, on=on)
         what = f"the PreemptPolicySucceed events to be {self._preemptions} (winner, loser)"
-        self._until(self._reported, self._preemptions.__eq__, what=what)
+
+        def reported() -> list[tuple[Policy | None, ...]]:
+            if (seen := self._reported()) != self._preemptions[: len(seen)]:
+                raise Hopeless(f"they are {seen}")
+            return seen
+
+        self._until(reported, self._preemptions.__eq__, what=what)
 
     def expect_no_move(self, claim: Policy | None, *, on: Set[int]) -> None:
         """Once Karmada has dealt with every change so far, the members hold the very same copies."""

@@ -14,7 +14,7 @@ pytestmark = [
     pytest.mark.needs(Need.SYNTHETIC_NODES),
 ]
 
-THREE_PODS = {"first": indifferent(), "picky": requiring(), "last": indifferent()}
+THREE_PODS = {"first": indifferent({"role": "first"}), "picky": requiring(), "last": indifferent()}
 
 
 def test_strategy_off(sandbox: Sandbox, descheduler: Descheduler) -> None:
