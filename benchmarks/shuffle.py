@@ -30,5 +30,9 @@ def pytest_runtest_logfinish() -> None:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    for case in sorted({len(_samples) // 10, len(_samples) // 2, len(_samples) - 2} & {*range(len(_samples))}):
-        terminalreporter.line("after case {}: {} MiB, {} descriptors, {} threads".format(case + 1, *_samples[case]))
+    for case in sorted(
+        {len(_samples) // 10, len(_samples) // 2, len(_samples) - 2} & {*range(len(_samples))}
+    ):
+        terminalreporter.line(
+            "after case {}: {} MiB, {} descriptors, {} threads".format(case + 1, *_samples[case])
+        )

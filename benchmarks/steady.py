@@ -33,7 +33,9 @@ def run_once(seed: int, workers: str, arguments: list[str]) -> Counter[str]:
     alive = [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(str(temp))]
     counts["leftovers"] = len(alive) + len(list(temp.glob("kubeplace-*")))
     counts["bad runs"] = int(bool(done.returncode or counts["leftovers"]))
-    lines = [f"seed {seed}, -n {workers}: status {done.returncode} in {report['seconds']:.0f} s, {dict(+counts)}"]
+    lines = [
+        f"seed {seed}, -n {workers}: status {done.returncode} in {report['seconds']:.0f} s, {dict(+counts)}"
+    ]
     if workers == "0":
         lines += [f"  {line}" for line in done.stdout.splitlines() if line.startswith("after case")]
     if counts["bad runs"]:

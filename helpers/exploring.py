@@ -49,12 +49,14 @@ class Explorer:
             self.record.figures["seed"] = self.seed
             self._search(kind, strategy, check)
         elif kind not in self.replay:
-            raise Unavailable(f"--replay has no example of {kind}")
+            raise Unavailable(f"--only-example has no example of {kind}")
         else:
             try:
                 self._try(check, self.replay[kind])
             except (KeyError, TypeError, ValueError) as error:
-                raise BadInput(f"--replay is not an example that a failure printed: {error!r}") from None
+                raise BadInput(
+                    f"--only-example is not an example that a failure printed: {error!r}"
+                ) from None
 
     def _search(self, kind: str, strategy: Callable[[], SearchStrategy[Example]], check: Check) -> None:
         from hypothesis.configuration import set_hypothesis_home_dir
@@ -93,7 +95,7 @@ class Explorer:
         except (AssertionError, hypothesis.errors.Flaky):
             # A difference counts even if it did not show again. The last one seen is the smallest.
             example, failure = failures[-1]
-            option = shlex.quote(f"--replay={json.dumps({kind: example}, separators=(',', ':'))}")
+            option = shlex.quote(f"--only-example={json.dumps({kind: example}, separators=(',', ':'))}")
             raise WrongBehaviour(f"{failure}\nTo run this smallest example alone, add {option}") from None
 
     def _try(self, check: Check, example: Example) -> None:

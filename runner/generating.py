@@ -21,9 +21,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=20,
         help="examples for each generated case (default: 20)",
     )
-    add("--seed", metavar="N|random", type=_seed, default=0, help="which examples are generated (default: 0)")
+    add(
+        "--example-seed",
+        metavar="N|random",
+        type=_seed,
+        default=0,
+        help="which examples are generated (default: 0)",
+    )
     add("--no-shrink", action="store_true", help="report the first failing example, not the smallest")
-    add("--replay", metavar="JSON", type=_example, help="check only this example, as a failure printed it")
+    add(
+        "--only-example",
+        metavar="JSON",
+        type=_example,
+        help="check only this example, as a failure printed it",
+    )
 
 
 @pytest.fixture
@@ -32,7 +43,13 @@ def explorer(request: pytest.FixtureRequest, cluster: Cluster, case_record: Case
     given = request.config.option
     scratch = cache_dir() / "hypothesis"
     return Explorer(
-        cluster, case_record, given.examples, given.seed, scratch, given.replay, not given.no_shrink
+        cluster,
+        case_record,
+        given.examples,
+        given.example_seed,
+        scratch,
+        given.only_example,
+        not given.no_shrink,
     )
 
 

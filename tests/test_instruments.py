@@ -1,0 +1,84 @@
+"""Weighing of scores that depend on pods, and the search for examples, on a real control plane."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from kubeplace.clusters.local import LocalTarget
+from kubeplace.clusters.settings import Settings
+from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
+from kubeplace.helpers.exploring import Explorer
+from kubeplace.helpers.objects import node, pod, spread
+from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.helpers.sandbox import Sandbox
+
+WEB = {"app": "web"}
+
+
+@pytest.fixture(scope="module")
+def logless():
+    with closing(LocalTarget(Settings())) as target:
+        yield replace(target.connect(), score_log=None)
+
+
+def weigh_spreading(cluster, claimed):
+    """The true scores are 100 and 25, and a trial pod that was still counted would change them."""
+    with Sandbox(cluster) as sandbox:
+        nodes = sandbox.nodes(node(), node())
+        for name in (nodes[0], *[nodes[1]] * 3):
+            sandbox.place(pod(WEB), name)
+        soft = spread(WEB, whenUnsatisfiable="ScheduleAnyway")
+        decision = sandbox.schedule(pod(WEB, topologySpreadConstraints=[soft]))
+        sandbox.assert_scores(decision, {"PodTopologySpread": dict(zip(nodes, claimed, strict=True))})
+        return sandbox.record.evidence
+
+
+def test_weighing_accepts_true_scores_that_depend_on_pods(logless):
+    assert weigh_spreading(logless, [100, 25]) is Evidence.WEIGHED
+
+
+@pytest.mark.parametrize("claimed", [24, 26])
+def test_weighing_rejects_one_point_off(logless, claimed):
+    with pytest.raises(WrongBehaviour, match="wrong PodTopologySpread scores"):
+        weigh_spreading(logless, [100, claimed])
+
+
+def explore(cluster, folder, check, seed=0):
+    def numbers():
+        from hypothesis import strategies as st
+
+        return st.fixed_dictionaries({"n": st.integers(0, 10**6)})
+
+    Explorer(cluster, CaseRecord(), examples=4, seed=seed, scratch=folder).explore("numbers", numbers, check)
+
+
+def test_the_seed_decides_the_examples(logless, tmp_path):
+    def generated(seed):
+        seen = []
+        explore(logless, tmp_path, lambda _, example: seen.append(example), seed)
+        return seen
+
+    assert generated(1) == generated(1) != generated(2)
+
+
+def test_a_fault_ends_the_search_as_an_error(logless, tmp_path):
+    seen = []
+
+    def check(_, example):
+        seen.append(example)
+        raise EnvironmentFault("lost a node")
+
+    with pytest.raises(EnvironmentFault, match="lost a node"):
+        explore(logless, tmp_path, check)
+    assert len(seen) == 1
+
+
+def test_a_difference_that_shows_once_still_fails(logless, tmp_path):
+    answers = iter(["wrong"])
+
+    def check(*_):
+        assert next(answers, "right") == "right"
+
+    with pytest.raises(WrongBehaviour, match="--only-example="):
+        explore(logless, tmp_path, check)
