@@ -22,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="examples for each generated case (default: 20)",
     )
     add(
-        "--example-seed",
+        "--seed",
         metavar="N|random",
         type=_seed,
         default=0,
@@ -46,7 +46,7 @@ def explorer(request: pytest.FixtureRequest, cluster: Cluster, case_record: Case
         cluster,
         case_record,
         given.examples,
-        given.example_seed,
+        given.seed,
         scratch,
         given.only_example,
         not given.no_shrink,

@@ -91,7 +91,7 @@ def test_a_difference_shrinks_to_an_example_that_replays(kubeplace):
     assert [each.name for each in kubeplace.cwd.iterdir()] == ["light.json"]
 
 
-@pytest.mark.parametrize("option", ["--examples=0", "--example-seed=soon", "--only-example=[]"])
+@pytest.mark.parametrize("option", ["--examples=0", "--seed=soon", "--only-example=[]"])
 def test_bad_options_are_named(kubeplace, option):
     result = kubeplace.run(option)
     assert result.status == 4

@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
         pool = ThreadPoolExecutor(options.jobs if options.target == "local" else 1)
         cleanup.callback(pool.shutdown, cancel_futures=True)
         trials = Trials(cleanup.enter_context(ProcessGroup()), passed_on)
-        wanted = any_of(chosen) if partial or options.target == "kind" else None
+        wanted = any_of(chosen) if partial else None
         print("running the cases with nothing broken", flush=True)
         baseline = trials.run(all_of(wanted, options.k))
         if status := _refuse(baseline):

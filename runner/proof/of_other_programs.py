@@ -1,20 +1,13 @@
 """Sabotages of the descheduler, Karmada and real kubelets."""
 
-from contextlib import ExitStack
-
 from kubeplace.clusters.kindrecipe import CONFIGS
-from kubeplace.helpers.api import ApiError
-from kubeplace.helpers.cluster import Cluster
-from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.federation import GATE
-from kubeplace.helpers.objects import named, pod
-from kubeplace.helpers.paths import Manifest
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.runner.proof.means import Means, Sabotage, admission, change, drop, policy
+from kubeplace.runner.proof.mutating import in_kind
 
 _POLICIES = "propagationpolicies clusterpropagationpolicies"
-_ADMISSION = "admissionregistration.k8s.io/v1beta1"
-_LOADED, _ELSEWHERE = "kubeplace.invalid/only-on/", "kubeplace.invalid/nowhere:1"
+_NO_PLUGIN = policy(change("profiles.plugins.deschedule.enabled", lambda _: []))
 
 
 def _unprotect(plugin: Manifest) -> Manifest:
@@ -28,34 +21,10 @@ def _always_preempt(manifest: Manifest) -> None:
         manifest["spec"]["preemption"] = "Always"
 
 
-def _swap_images(cluster: Cluster, _: ExitStack) -> None:
-    """A kind cluster cannot reach a webhook on loopback, so this is a policy inside its API server."""
-    swap = f'[JSONPatch{{op: "replace", path: "/spec/containers/0/image", value: "{_ELSEWHERE}"}}]'
-    new_pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-    specs = {
-        "MutatingAdmissionPolicy": {
-            "matchConstraints": {"resourceRules": [new_pods]},
-            "matchConditions": [
-                {"name": "loaded", "expression": f'object.spec.containers[0].image.startsWith("{_LOADED}")'}
-            ],
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": swap}}],
-            "reinvocationPolicy": "Never",
-        },
-        "MutatingAdmissionPolicyBinding": {"policyName": "kubeplace-sabotage"},
-    }
-    for kind, spec in specs.items():
-        cluster.api.create(
-            named({"apiVersion": _ADMISSION, "kind": kind, "spec": spec}, "kubeplace-sabotage")
-        )
-    trial = pod(images=[f"{_LOADED}trial"]) | {"metadata": {"name": "trial", "namespace": "kube-system"}}
-    eventually(
-        lambda: cluster.api.create(trial, dryRun="All")["spec"]["containers"][0]["image"],
-        _ELSEWHERE.__eq__,
-        what="the API server to apply the policy",
-        within=REQUEST,
-        tolerate=(ApiError,),
-        blame=ClusterDown,
-    )
+def _skip_clean_up(manifest: Manifest) -> None:
+    """Karmada releases a deleted policy's claims only while a finalizer holds the policy back."""
+    if name_of(manifest).endswith("-holder"):
+        manifest["metadata"].pop("finalizers", None)
 
 
 SABOTAGES = [
@@ -63,7 +32,7 @@ SABOTAGES = [
         "no-descheduling",
         "the policy enables no plugin",
         "descheduler",
-        policy(change("profiles.plugins.deschedule.enabled", lambda _: [])),
+        _NO_PLUGIN,
     ),
     Sabotage(
         "no-eviction-caps",
@@ -96,6 +65,12 @@ SABOTAGES = [
         admission(_POLICIES, _always_preempt, fixture="federation"),
     ),
     Sabotage(
+        "lasting-claims",
+        "a deleted policy keeps its claim",
+        "karmada and with_no_rival",
+        admission(_POLICIES, _skip_clean_up, fixture="federation"),
+    ),
+    Sabotage(
         "no-cpu-limits",
         "kubelets do not enforce CPU limits",
         "cpu_limits",
@@ -106,16 +81,17 @@ SABOTAGES = [
         "swapped-images",
         "pods get an image that no node holds",
         "loaded_images",
-        Means(
-            files={
-                "--kind-config": {
-                    "kind": "Cluster",
-                    "featureGates": {"MutatingAdmissionPolicy": True},
-                    "runtimeConfig": {_ADMISSION: "true"},
-                }
-            },
-            tamper={"cluster": _swap_images},
-        ),
+        in_kind('op: "replace", path: "/spec/containers/0/image", value: "kubeplace.invalid/nowhere:1"'),
         target="kind",
+    ),
+    Sabotage(
+        "no-real-affinity",
+        "pods lose their affinity",
+        "test_real_nodes",
+        in_kind('op: "add", path: "/spec/affinity", value: Object.spec.affinity{}'),
+        target="kind",
+    ),
+    Sabotage(
+        "no-real-descheduling", "the policy enables no plugin", "test_replacement", _NO_PLUGIN, target="kind"
     ),
 ]

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from kubeplace.clusters.local import LocalTarget
+from kubeplace.helpers.cluster import Need
 from kubeplace.runner.lifecycle import LIFECYCLE
 from kubeplace.runner.proof.catalogue import SABOTAGES
 from kubeplace.runner.proof.means import Means
@@ -29,6 +30,15 @@ def pytest_configure(config: pytest.Config) -> None:
         assert isinstance(target, LocalTarget)
         target.apiserver_flags = means.apiserver_flags
     config.pluginmanager.register(Saboteur(config, means))
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """On kind, keep to the cases that the local target cannot prove."""
+    if config.option.target == "kind":
+        real = {Need.KUBELETS, Need.REAL_NODES}
+        items[:] = [
+            item for item in items if any(real & set(mark.args) for mark in item.iter_markers("needs"))
+        ]
 
 
 class Saboteur:

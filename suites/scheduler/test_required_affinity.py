@@ -64,6 +64,7 @@ def test_required_terms(
 def test_node_selector(sandbox: Sandbox, nodes: dict[str, str]) -> None:
     """Exactly the nodes that have every label of a `nodeSelector` take the pod."""
     assert sandbox.admitting(pod(nodeSelector={"disk": "ssd", "cores": "16"})) == {nodes["medium"]}
+    assert sandbox.admitting(pod(nodeSelector={"disk": "hdd", "cores": "16"})) == set()
 
 
 def test_node_selector_and_affinity_both_hold(sandbox: Sandbox, nodes: dict[str, str]) -> None:
