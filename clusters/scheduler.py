@@ -23,19 +23,24 @@ _NO_SERVER = {
 class Scheduler:
     def __init__(self, program: Path, config_file: Path | None) -> None:
         self._program, self._config_file = program, config_file
-        self._config: Manifest = _DEFAULT
+        self.config: Manifest = _DEFAULT
         if config_file is not None:
             from kubeplace.helpers.documents import read_mapping
 
-            self._config = read_mapping(config_file, "scheduler configuration")
-            if self._config.get("kind") != _KIND:
+            self.config = read_mapping(config_file, "scheduler configuration")
+            if self.config.get("kind") != _KIND:
                 raise BadInput(f"{config_file} is not a scheduler configuration: its kind must be {_KIND}")
+
+    @property
+    def profiles(self) -> dict[str, Manifest]:
+        """Each profile by the name that pods ask for."""
+        named = [{"schedulerName": DEFAULT_NAME} | each for each in self.config.get("profiles") or [{}]]
+        return {each["schedulerName"]: each for each in named}
 
     @property
     def profile(self) -> str:
         """The name that pods ask for: the default profile's, or else the first one's."""
-        names = [each.get("schedulerName", DEFAULT_NAME) for each in self._config.get("profiles") or [{}]]
-        return DEFAULT_NAME if DEFAULT_NAME in names else str(names[0])
+        return DEFAULT_NAME if DEFAULT_NAME in self.profiles else next(iter(self.profiles))
 
     def validate(self) -> None:
         """Have the scheduler itself read the user's configuration, before anything else starts."""
@@ -51,15 +56,17 @@ class Scheduler:
             if status != 0:
                 raise BadInput(f"kube-scheduler rejects {self._config_file}: {process.last_words()}")
 
-    def start(self, group: ProcessGroup, kubeconfig: Path) -> None:
-        group.serve("kube-scheduler", [*self._command(group, kubeconfig), "--vmodule=schedule_one=10"])
+    def start(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> None:
+        """`overrides` replace top-level fields of the configuration."""
+        command = self._command(group, kubeconfig, **overrides)
+        group.serve("kube-scheduler", [*command, "--vmodule=schedule_one=10"])
 
-    def _command(self, group: ProcessGroup, kubeconfig: Path) -> list[str | Path]:
+    def _command(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> list[str | Path]:
         connection = {
             "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 10000},
             "leaderElection": {"leaderElect": False},
         }
-        config = group.write("scheduler.json", json.dumps(self._config | connection, default=str))
+        config = group.write("scheduler.json", json.dumps(self.config | overrides | connection))
         return [self._program, f"--config={config}", "--secure-port=0"]
 
 

@@ -10,6 +10,7 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
 
 COMMANDS = {
     "run": "run the suites; takes pytest's arguments",
+    "explain": "show where the real scheduler puts a pod among your nodes, and why",
     "fetch": "put every program in a folder, for --bin-dir on a machine with no network",
     "prove": "break each behaviour on purpose, and show that its cases fail",
     "clean": "remove what dead runs left in a cluster",

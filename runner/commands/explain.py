@@ -1,0 +1,80 @@
+"""`kubeplace explain`: where the real scheduler puts a user's pods among their nodes, and why."""
+
+import argparse
+import gc
+import json
+import signal
+from contextlib import closing
+
+from kubeplace.clusters.stage import Stage
+from kubeplace.helpers.documents import printable
+from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.explanation import MOST_NODES, as_json, as_text
+from kubeplace.helpers.manifests import STANDARD_INPUT, read_manifests
+from kubeplace.helpers.waiting import Deadline
+from kubeplace.helpers.workloads import WORKLOADS
+from kubeplace.helpers.world import World, world_of
+from kubeplace.runner.cli import parser_for
+from kubeplace.runner.options import _positive, add_program_options, add_scheduler_option, settings_from
+
+FORMAT_VERSION = 1
+
+
+def main(arguments: list[str]) -> int:
+    options = _options(arguments)
+    Deadline.scale = options.timeout_scale
+    with closing(Stage(settings_from(options))) as stage:
+        stage.prepare()
+        stage.start()
+        world = _read(options)
+        placements, versions = stage.play(world), stage.versions
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
+    if options.output == "json":
+        pods = [as_json(each) for each in placements]
+        answer = {"formatVersion": FORMAT_VERSION, "versions": versions, "pods": pods}
+        print(json.dumps(answer | {"notes": world.notes.lines()}, indent=2))
+        return 0
+    print("\n\n".join(as_text(each, None if options.all else MOST_NODES) for each in placements))
+    if notes := world.notes.lines():
+        print("\nYour cluster may answer differently:", *(f"  - {each}" for each in notes), sep="\n")
+    return 0
+
+
+def _options(arguments: list[str]) -> argparse.Namespace:
+    parser = parser_for("explain")
+    add = parser.add_argument
+    add(
+        "files",
+        metavar="POD.yaml",
+        nargs="+",
+        help="pods or workloads to place, in turn; - is standard input",
+    )
+    add("--nodes", metavar="FILE", action="append", required=True, help="the whole cluster's nodes")
+    add("--pods", metavar="FILE", action="append", default=[], help="what already runs there")
+    add("-o", "--output", choices=["text", "json"], default="text")
+    add("--all", action="store_true", help=f"show every node, not the first {MOST_NODES} of each list")
+    add_scheduler_option(add)
+    add_program_options(add)
+    add("--timeout-scale", metavar="N", type=_positive, default=1.0, help="stretch every deadline N times")
+    return parser.parse_intermixed_args(arguments)
+
+
+def _read(options: argparse.Namespace) -> World:
+    sources = [*options.files, *options.nodes, *options.pods]
+    if sources.count(STANDARD_INPUT) > 1:
+        raise BadInput("only one file can be standard input")
+    # A dump is millions of small objects and no cycles: collecting would only walk them again and again.
+    gc.disable()
+    entries = {source: read_manifests(source) for source in dict.fromkeys(sources)}
+    gc.freeze()
+    gc.enable()
+    for given, kinds in ((options.files, WORKLOADS), (options.nodes, ["Node"])):
+        found = {each.kind for source in given for each in entries[source]}
+        if found.isdisjoint(kinds):
+            names = ", ".join("standard input" if each == STANDARD_INPUT else each for each in given)
+            instead = f"only {', '.join(sorted(found))}" if found else "nor any other object"
+            raise BadInput(printable(f"{names} holds no {' or '.join(kinds)}, {instead}"))
+    arriving = [each for source in options.files for each in entries[source]]
+    return world_of(
+        arriving, [each for source in [*options.nodes, *options.pods] for each in entries[source]]
+    )
