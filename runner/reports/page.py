@@ -1,0 +1,66 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from kubeplace.helpers.decision import DEFAULT_WEIGHTS
+from kubeplace.runner.reports.model import Placement, Report
+
+_PLOT_WIDTH, _PLOT_HEIGHT = 560, 180
+
+
+@dataclass(frozen=True)
+class Plot:
+    """CPU use over time, in the page's coordinates."""
+
+    lines: dict[str, str]
+    limit: float
+    bound: float
+    most_cores: float
+    seconds: float
+
+    @classmethod
+    def of(cls, series: dict[str, Any]) -> "Plot":
+        points = [point for line in series["pods"].values() for point in line]
+        most_cores = 1.15 * max([series["bound"], *(cores for _, cores in points)])
+        plot = cls({}, series["limit"], series["bound"], most_cores, max([1, *(when for when, _ in points)]))
+        for label, line in series["pods"].items():
+            plot.lines[label] = " ".join(f"{plot.x(when)},{plot.y(cores)}" for when, cores in line)
+        return plot
+
+    def x(self, seconds: float) -> float:
+        return round(_PLOT_WIDTH * seconds / self.seconds, 1)
+
+    def y(self, cores: float) -> float:
+        return round(_PLOT_HEIGHT * (1 - cores / self.most_cores), 1)
+
+
+def render(report: Report) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8"))
+    return template.render(
+        report=report,
+        cases=sorted(report.cases, key=lambda case: -case.verdict.gravity),
+        plot=Plot.of,
+        plugins_of=_plugins_of,
+        colour=_colour,
+        as_json=partial(json.dumps, ensure_ascii=False),
+    )
+
+
+def _plugins_of(decision: Placement) -> list[str]:
+    """Those that scored or were expected to. The ones that tell nodes apart come last, where bars differ."""
+    given = [*decision.scores.values(), *decision.expected.values()]
+    names = dict.fromkeys(plugin for scores in given for plugin in scores)
+    return sorted(names, key=lambda name: len({scores.get(name) for scores in decision.scores.values()}) > 1)
+
+
+def _colour(plugin: str) -> int:
+    """The same for a plugin throughout the page."""
+    known = list(DEFAULT_WEIGHTS)
+    return known.index(plugin) if plugin in known else len(known)
