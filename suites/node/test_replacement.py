@@ -14,6 +14,8 @@ from kubeplace.helpers.waiting import SCHEDULING, eventually
 
 pytestmark = [
     pytest.mark.descheduler,
+    # It labels real nodes as its own, and a node has room for one such label.
+    pytest.mark.alone,
     pytest.mark.needs(Need.KUBELETS, Need.CONTROLLERS, Need.DISPOSABLE),
 ]
 

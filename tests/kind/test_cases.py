@@ -13,8 +13,8 @@ def test_core_and_node_cases_pass_on_one_cluster(kubeplace, engine):
     result = kubeplace.run(
         "--target=kind",
         "-n2",
-        *("-m", "not windows"),
-        *("-k", "(core or test_replacement or test_loaded_images or test_cpu_limits) and not two_minutes"),
+        *("-m", "(core or alone) and not windows"),
+        *("-k", "not two_minutes"),
         "--report-dir=report",
     )
     assert result.status == 0, result.output
