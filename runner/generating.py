@@ -18,8 +18,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--examples",
         metavar="N",
         type=_count,
-        default=20,
-        help="examples for each generated case (default: 20)",
+        default=4,
+        help="examples for each generated case (default: 4)",
     )
     add(
         "--seed",

@@ -62,7 +62,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         help="kind proves the cases that need a kubelet",
     )
     some = parser.add_mutually_exclusive_group()
-    some.add_argument("--quick", action="store_true", help="try a few sabotages, one of each sort")
+    some.add_argument("--quick", action="store_true", help="try only a few sabotages")
     some.add_argument("--only", metavar="NAME[,NAME]", help="try these sabotages")
     add("--list", action="store_true", help="name the sabotages, and try none")
     add("-k", metavar="EXPRESSION", help="prove only the cases that pytest's -k selects")

@@ -23,6 +23,8 @@ pytestmark = [pytest.mark.generated, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 LISTED = ["{}/a:latest", "{}/a:v1", "host:5000/{}:latest", f"{{}}/b@sha256:{'5e' * 32}", "{}/a"]
 NAMED = ["{}/a", "{}/a:v1", "host:5000/{}", LISTED[3], "{}/a:latest", "{}/b"]
 KEYS, VALUES = ["a", "b", "c"], ["1", "2", "10", "x", ""]
+# Enough for all of an example's pods on one node, beside any DaemonSet's.
+ROOM = {"pods": "250"}
 
 
 def assert_predicted(sandbox: Sandbox, manifest: Manifest, plugin: str, scores: dict[str, int]) -> None:
@@ -34,6 +36,14 @@ def assert_predicted(sandbox: Sandbox, manifest: Manifest, plugin: str, scores: 
         assert not decision.weighted, f"the pod fits on {len(scores)} nodes, but several were scored"
     best = [name for name, score in scores.items() if score == max(scores.values())]
     assert decision.node in best if best else decision.node is None
+
+
+def many(pods: SearchStrategy[Example]) -> SearchStrategy[list[Example]]:
+    """Nodes cost more than pods, so this is longer than a plain list, yet shrinks as well as one."""
+    from hypothesis import strategies as st
+
+    batches = st.lists(st.lists(pods, min_size=1, max_size=10), min_size=1, max_size=10)
+    return batches.map(lambda drawn: [each for batch in drawn for each in batch])
 
 
 def image_examples() -> SearchStrategy[Example]:
@@ -49,7 +59,7 @@ def image_examples() -> SearchStrategy[Example]:
         {
             "mib": st.lists(mib, min_size=len(LISTED), max_size=len(LISTED)),
             "nodes": st.lists(some(LISTED, 0), min_size=2, max_size=5),
-            "pods": st.lists(pods, min_size=1, max_size=8),
+            "pods": many(pods),
         }
     )
 
@@ -59,7 +69,9 @@ def check_images(sandbox: Sandbox, example: Example) -> None:
         return [name.replace("{}", sandbox.name) for name in names]
 
     mib = dict(zip(own(LISTED), example["mib"], strict=True))
-    sandbox.nodes(*(node(holding={name: mib[name] for name in own(names)}) for names in example["nodes"]))
+    sandbox.nodes(
+        *(node(offers=ROOM, holding={name: mib[name] for name in own(names)}) for names in example["nodes"])
+    )
     held = {
         name: {image["names"][0]: image["sizeBytes"] for image in written["status"].get("images", [])}
         for name, written in sandbox.synthetic.written.items()
@@ -93,7 +105,7 @@ def affinity_examples() -> SearchStrategy[Example]:
     return st.fixed_dictionaries(
         {
             "nodes": st.lists(st.dictionaries(key, value), min_size=2, max_size=5),
-            "pods": st.lists(pods, min_size=1, max_size=8),
+            "pods": many(pods),
         }
     )
 
@@ -102,7 +114,8 @@ def check_affinity(sandbox: Sandbox, example: Example) -> None:
     def built(rules: list[list[str]]) -> Manifest:
         return term(*(rule(*each) for each in rules))
 
-    labels = dict(zip(sandbox.nodes(*map(node, example["nodes"])), example["nodes"], strict=True))
+    nodes = sandbox.nodes(*(node(each, offers=ROOM) for each in example["nodes"]))
+    labels = dict(zip(nodes, example["nodes"], strict=True))
     for each in example["pods"]:
         required = [built(rules) for rules in each["required"]]
         preferred = [(weight, built(rules)) for weight, rules in each["preferred"]]
