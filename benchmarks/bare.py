@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 TOKEN = "bare"
+_READY_ENOUGH = "/readyz?exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
 _ETCD, _PEER = "unix://etcd:2379", "unix://etcd:2380"
 
 
@@ -65,7 +66,7 @@ class Server:
             raise RuntimeError(f"{method} {path}: {status} {reply!r}")
         return json.loads(reply)
 
-    def wait(self, path: str = "/readyz") -> None:
+    def wait(self, path: str = _READY_ENOUGH) -> None:
         def answers() -> bool:
             try:
                 return self.send("GET", path)[0] == 200

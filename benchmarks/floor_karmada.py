@@ -91,7 +91,7 @@ def connect_servers(hub: Server, webhook: int, aggregated: Server, authority: st
             f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations",
             named("floor", webhooks=hooks),
         )
-    aggregated.wait()
+    aggregated.wait("/readyz")
     external = {"type": "ExternalName", "externalName": "127.0.0.1"}
     hub.call("POST", "/api/v1/namespaces/floor/services", named("aggregated", spec=external))
     service = {"name": "aggregated", "namespace": "floor", "port": aggregated.port}
@@ -139,7 +139,7 @@ def boot(started: Plane) -> tuple[Server, list[Server]]:
     login = {"token": base64.b64encode(TOKEN.encode()).decode(), "caBundle": authority}
     hub.call("POST", "/api/v1/namespaces/floor/secrets", named("login", data=login))
     for number, member in enumerate(members, 1):
-        member.wait()
+        member.wait("/readyz")
         member.call("POST", "/api/v1/namespaces", named("floor"))
         spec = {"syncMode": "Push", "apiEndpoint": f"https://127.0.0.1:{member.port}"}
         spec |= {"secretRef": {"namespace": "floor", "name": "login"}}

@@ -16,6 +16,8 @@ from kubeplace.helpers.waiting import START_UP, eventually
 # etcd insists on a port in each name. The path is relative, so a long TMPDIR cannot make it too long.
 ETCD_URL = "unix://etcd:2379"
 _ETCD_PEER_URL = "unix://etcd:2380"
+# That hook sleeps for a second before it creates the two system classes: as long as all the rest takes.
+READY_BUT_FOR_SYSTEM_CLASSES = "/readyz?exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
 
 
 def start_etcd(group: ProcessGroup, program: Path) -> None:
@@ -99,7 +101,7 @@ class ApiServer:
         self.start()
 
     def start(self) -> None:
-        # Collecting garbage less often saves about a third of the start-up.
+        # Collecting garbage less often shortens the start-up.
         self._group.serve(self.name, self._command, {"GOGC": "400"})
 
     def wait_until_serving(self, path: str = "/readyz") -> None:

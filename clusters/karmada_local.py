@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from kubeplace.clusters import karmada_objects as objects
-from kubeplace.clusters.apiserver import ETCD_URL, ApiServer, Keys, start_etcd, wait_until_serving
+from kubeplace.clusters.apiserver import (
+    ETCD_URL,
+    READY_BUT_FOR_SYSTEM_CLASSES,
+    ApiServer,
+    Keys,
+    start_etcd,
+    wait_until_serving,
+)
 from kubeplace.clusters.gotools import KARMADA
 from kubeplace.clusters.karmada_home import open_home
 from kubeplace.clusters.processes import ProcessGroup
@@ -95,7 +102,7 @@ class LocalKarmada:
         definitions = list(objects.definitions(self._crds))
         self.apiserver.wait_until_serving("/version")
         webhook, aggregated = self._start_webhook(), self._start_aggregated()
-        self.apiserver.wait_until_serving()
+        self.apiserver.wait_until_serving(READY_BUT_FOR_SYSTEM_CLASSES)
         self._create(definitions)
         self._create(objects.webhooks(webhook, authority))
         for each in definitions:

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
-from kubeplace.clusters.apiserver import ApiServer, Keys, start_etcd
+from kubeplace.clusters.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.scheduler import LogFile, Scheduler
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
+from kubeplace.helpers.api import unless_conflict
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import ClusterDown
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES
 from kubeplace.helpers.scorelog import ScoreLog
 from kubeplace.helpers.waiting import START_UP
 
@@ -59,6 +61,10 @@ class LocalTarget(Target):
         versions = {name: self._version(name) for name in ("etcd", "kube-scheduler")}
         assert self._booting is not None
         self._booting.result()
+        for name, value in SYSTEM_PRIORITIES.items():
+            kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+            with unless_conflict():
+                api.create(kind | {"metadata": {"name": name}, "value": value})
         return Cluster(
             api,
             self.apiserver.kubeconfig,
@@ -95,7 +101,7 @@ class LocalTarget(Target):
         # Started sooner, the scheduler would be refused and back off for a second or more.
         self.apiserver.wait_until_serving("/version")
         self.scheduler.start(self.group, self.apiserver.kubeconfig)
-        self.apiserver.wait_until_serving("/readyz")
+        self.apiserver.wait_until_serving(READY_BUT_FOR_SYSTEM_CLASSES)
 
     def _version(self, name: str) -> str:
         if not self.programs.own(name):

@@ -8,7 +8,7 @@ import fcntl
 import platform
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -66,7 +66,8 @@ class Run:
                 api.delete(path_of(leftover), uid=leftover["metadata"]["uid"])
             if leftover["kind"] == "Namespace":
                 # With no kubelet to confirm it, a pod's graceful deletion would never end.
-                api.delete(collection("v1", "Pod", name_of(leftover)))
+                with _unless_forbidden():
+                    api.delete(collection("v1", "Pod", name_of(leftover)))
         with suppress(OSError):
             _lock_file(self.identity).unlink()
 
@@ -75,13 +76,9 @@ def runs_in(api: Api) -> list[Run]:
     """Every run that has objects in the cluster, as far as the user's rights show."""
     found: dict[str, list[Manifest]] = defaultdict(list)
     for place in _PLACES:
-        try:
+        labelled = []
+        with nullcontext() if place == NAMESPACES else _unless_forbidden():
             labelled = api.items(place, labelSelector=RUN_LABEL)
-        except ApiError as error:
-            # Whoever may not list classes or node leases could not have made any.
-            if error.status != 403 or place == NAMESPACES:
-                raise
-            continue
         for each in labelled:
             identity = each["metadata"]["labels"][RUN_LABEL]
             # A label can be copied onto anything, so the name must be ours too.
@@ -125,6 +122,16 @@ def _withdraw(cluster: Cluster) -> None:
                 run.remove(cluster.api)
     except EnvironmentFault as fault:
         raise ClusterDown(f"could not clean up, so run `kubeplace clean` later: {fault}") from None
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Whoever may not list or delete a kind could not have made any."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403:
+            raise
 
 
 def _home(identity: str) -> str:

@@ -7,6 +7,7 @@ from kubeplace.helpers.paths import Manifest
 
 MIB = 1024 * 1024
 HOSTNAME = "kubernetes.io/hostname"
+SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 # Left unset, requests would be scored as 100m and 200 MB, or filled in by a LimitRange.
 NO_REQUESTS = {"cpu": "0", "memory": "0"}
 # What cases contend for. No DaemonSet asks for it, so its pods neither take room nor become victims.

@@ -109,7 +109,7 @@ class Watch:
             self._refused = False
             with stream:
                 return not self._closed.is_set() and all(self._apply(json.loads(line)) for line in stream)
-        except (NoAnswer, urllib3.exceptions.HTTPError, json.JSONDecodeError):
+        except (NoAnswer, urllib3.exceptions.HTTPError, ValueError):  # the last: a line cut short
             return False
         except ApiError as error:
             # A refusal may come from a server that is restarting: it counts if it outlasts a new list.
