@@ -31,10 +31,8 @@ class ExecPlugin:
         if status.get("token"):
             configuration.api_key["BearerToken"] = f"Bearer {status['token']}"
         else:
-            configuration.cert_file = str(
-                self._group.write(f"{id(self)}.crt", status["clientCertificateData"])
-            )
-            configuration.key_file = str(self._group.write(f"{id(self)}.key", status["clientKeyData"]))
+            configuration.cert_file = str(self._group.write_new("crt", status["clientCertificateData"]))
+            configuration.key_file = str(self._group.write_new("key", status["clientKeyData"]))
         configuration.refresh_api_key_hook = self._renew  # type: ignore[assignment]
 
     def _renew(self, configuration: Configuration) -> None:

@@ -12,7 +12,6 @@ from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.cluster import Cluster, Need
-from kubeplace.helpers.leases import Heartbeat
 
 
 class ExistingTarget(Target):
@@ -53,10 +52,9 @@ class ExistingTarget(Target):
             {"kube-apiserver": self.version},
             lacks,
             score_log=score_log,
-            heartbeat=Heartbeat(self.api),
             missing_rights=cache(partial(missing_rights, self.api)),
             workloads=self.settings.workloads,
         )
-        self.cleanup.enter_context(announce(cluster))
-        sweep_quietly(cluster)
+        sweep_quietly(self.api)
+        cluster.heartbeat = self.cleanup.enter_context(announce(self.api, cluster.run))
         return cluster

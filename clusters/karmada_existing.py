@@ -11,7 +11,6 @@ from kubeplace.clusters.preflight import first_contact, missing_rights
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.runs import sweep_quietly
 from kubeplace.helpers.api import Api
-from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.federation import CLUSTERS, Federation, Member
 from kubeplace.helpers.objects import condition
@@ -44,8 +43,8 @@ class ExistingKarmada:
             raise BadInput(f"both contexts of --karmada-members lead to the member {members[1].name}")
         check = partial(_check_members, api, [member.name for member in members.values()])
         check()
-        for each, kubeconfig in zip((api, *apis), (self._karmada, *self._members), strict=True):
-            sweep_quietly(Cluster(each, kubeconfig.save(group), versions={}, lacks={}))
+        for each in (api, *apis):
+            sweep_quietly(each)
         home = open_home(api, apis, cleanup, outliving=[*apis, api])
         return Federation(api, members, home, {"karmada-apiserver": version}, check, dict)
 

@@ -22,7 +22,6 @@ from kubeplace.clusters.target import Target
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need, Workloads
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
-from kubeplace.helpers.leases import Heartbeat
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.waiting import Deadline, eventually
@@ -82,12 +81,11 @@ class KindTarget(Target):
             {"kube-apiserver": api.get("/version")["gitVersion"]},
             lacks,
             score_log=score_log,
-            heartbeat=Heartbeat(api),
             workloads=workloads,
             load_image=lambda node, archive: self.kind.load_image(self.handover["name"], node, archive),
         )
-        self.cleanup.enter_context(announce(cluster))
-        sweep_quietly(cluster)
+        sweep_quietly(api)
+        cluster.heartbeat = self.cleanup.enter_context(announce(api, cluster.run))
         return cluster
 
     def members(self) -> list[Path]:

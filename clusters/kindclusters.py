@@ -1,6 +1,5 @@
 """The kind program, and the clusters that it knows."""
 
-import base64
 import json
 import os
 import select
@@ -9,8 +8,6 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-
-import yaml
 
 from kubeplace.clusters.conda import has_builds
 from kubeplace.clusters.kindrecipe import Recipe
@@ -52,13 +49,7 @@ class Kind:
 
     def kubeconfig(self, name: str) -> Path:
         """A private copy: kind is never told where the user's own file is."""
-        config = yaml.safe_load(self._run("get", "kubeconfig", f"--name={name}"))
-        # Each cluster's keys get files named after it, so that no two clusters' can be mixed up.
-        for section in (config["clusters"][0]["cluster"], config["users"][0]["user"]):
-            for field in [each.removesuffix("-data") for each in section if each.endswith("-data")]:
-                key = base64.b64decode(section.pop(f"{field}-data"))
-                section[field] = str(self._group.write(f"kind-{name}.{field}", key))
-        return self._group.write(f"kind-{name}.kubeconfig", json.dumps(config))
+        return self._group.write(f"kind-{name}.kubeconfig", self._run("get", "kubeconfig", f"--name={name}"))
 
     def load_image(self, name: str, node: str, archive: Path) -> None:
         self._run("load", "image-archive", f"--name={name}", f"--nodes={node}", str(archive))

@@ -68,9 +68,7 @@ class Kubeconfig:
 
     def save(self, group: ProcessGroup) -> Path:
         """Write this context alone to a private file, for other programs."""
-        return group.write(
-            f"{id(self)}.kubeconfig", json.dumps(self._document(self.cluster, self.user), default=str)
-        )
+        return group.write_new("kubeconfig", json.dumps(self._document(self.cluster, self.user), default=str))
 
     def connect(self, check: Callable[[], None] = lambda: None, group: ProcessGroup | None = None) -> Api:
         """`group` holds embedded keys and runs the exec plugin; a context with neither needs none."""
@@ -103,7 +101,7 @@ class Kubeconfig:
         section = dict(section)
         for name in _EMBEDDED_FIELDS:
             if group and (data := section.pop(f"{name}-data", None)):
-                section[name] = str(group.write(f"{id(self)}.{name}", base64.b64decode(data)))
+                section[name] = str(group.write_new(name, base64.b64decode(data)))
         return section
 
     def _impersonation(self) -> dict[str, str]:

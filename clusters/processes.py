@@ -1,6 +1,7 @@
 """Child processes and private files that cannot outlive this process, even if it is killed outright."""
 
 import re
+import secrets
 import socket
 import subprocess
 import sys
@@ -136,6 +137,10 @@ class ProcessGroup:
         path.touch(0o600)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
+
+    def write_new(self, suffix: str, content: str | bytes) -> Path:
+        """As `write`, under a name that no other file has."""
+        return self.write(f"{secrets.token_hex(8)}.{suffix}", content)
 
     def close(self) -> None:
         with self._starting:

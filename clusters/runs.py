@@ -14,9 +14,9 @@ from pathlib import Path
 
 from kubeplace.clusters.cache import cache_dir
 from kubeplace.helpers.api import Api, ApiError, unless_conflict
-from kubeplace.helpers.cluster import RUN_LABEL, Cluster
+from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
-from kubeplace.helpers.leases import NODE_LEASES, expired, lease
+from kubeplace.helpers.leases import NODE_LEASES, Heartbeat, expired, lease
 from kubeplace.helpers.nodes import NODE_COUNT_LOCK
 from kubeplace.helpers.paths import NAMESPACES, NODES, Manifest, collection, name_of, path_of
 from kubeplace.helpers.sandbox import CLUSTER_WIDE
@@ -88,38 +88,44 @@ def runs_in(api: Api) -> list[Run]:
     return [Run(identity, objects) for identity, objects in found.items()]
 
 
-def sweep_quietly(cluster: Cluster) -> None:
+def sweep_quietly(api: Api) -> None:
     """Remove what dead runs left. Failing to is no reason to stop this run."""
     with suppress(ApiError):
-        for run in runs_in(cluster.api):
-            if run.identity != cluster.run and run.is_dead(cluster.api):
-                run.remove(cluster.api)
+        for run in runs_in(api):
+            if run.is_dead(api):
+                run.remove(api)
 
 
 @contextmanager
-def announce(cluster: Cluster) -> Iterator[None]:
-    """Show the run to be alive, and at the end remove anything of its own that a case failed to."""
-    api, heartbeat, labels = cluster.api, cluster.heartbeat, {RUN_LABEL: cluster.run}
-    assert heartbeat is not None
+def announce(api: Api, identity: str, labels: dict[str, str] | None = None) -> Iterator[Heartbeat]:
+    """Show a run to be alive, and at the end remove anything of its own that a case failed to.
+
+    `labels` are added to the run's namespace.
+    """
     with ExitStack() as cleanup:
         with suppress(OSError):  # without the file, the run is judged by its Lease alone
-            _lock_file(cluster.run).parent.mkdir(parents=True, exist_ok=True)
-            lock = cleanup.enter_context(_lock_file(cluster.run).open("wb", buffering=0))
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _lock_file(identity).parent.mkdir(parents=True, exist_ok=True)
+            lock = cleanup.enter_context(_lock_file(identity).open("ab", buffering=0))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             lock.write(_this_machine())
-        cleanup.callback(_withdraw, cluster)
+        cleanup.callback(_withdraw, api, identity)
+        heartbeat = Heartbeat(api)
         cleanup.callback(heartbeat.stop)
-        metadata = {"name": _home(cluster.run), "labels": labels}
-        api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-        heartbeat.keep(lease(api, _home(cluster.run), _RUN_LEASE, labels))
-        yield
+        api.create(home_of(identity, labels))
+        heartbeat.keep(lease(api, _home(identity), _RUN_LEASE, {RUN_LABEL: identity}))
+        yield heartbeat
 
 
-def _withdraw(cluster: Cluster) -> None:
+def home_of(identity: str, labels: dict[str, str] | None = None) -> Manifest:
+    metadata = {"name": _home(identity), "labels": {RUN_LABEL: identity, **(labels or {})}}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+def _withdraw(api: Api, identity: str) -> None:
     try:
-        for run in runs_in(cluster.api):
-            if run.identity == cluster.run:
-                run.remove(cluster.api)
+        for run in runs_in(api):
+            if run.identity == identity:
+                run.remove(api)
     except EnvironmentFault as fault:
         raise ClusterDown(f"could not clean up, so run `kubeplace clean` later: {fault}") from None
 

@@ -40,7 +40,8 @@ class ScoreLog:
         eventually(bound, what=what, within=SCHEDULING, every=0.002, blame=EnvironmentFault)
         feasible, scores = self._feasible.pop(pod), self._scores.pop(pod, None)
         # Lines lost to rotation must not read as a plugin that gave no score.
-        if scores is None or len(scores) not in (0, feasible):
+        plugin_sets = {frozenset(given) for given in (scores or {}).values()}
+        if scores is None or len(scores) not in (0, feasible) or len(plugin_sets) > 1:
             raise EnvironmentFault(f"part of the scheduler's log about {pod} is missing")
         return dict(scores)
 

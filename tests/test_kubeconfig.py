@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from kubeplace.clusters.kubeconfig import Kubeconfig
+from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import BadInput
@@ -74,3 +75,10 @@ def test_a_bad_file_names_the_cause_and_no_secret(tmp_path, text, context, compl
     with pytest.raises(BadInput, match=complaint) as refusal:
         Kubeconfig.load(tmp_path / "config", context)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_two_contexts_never_share_a_key_file():
+    with ProcessGroup() as group:
+        # Neither object outlives its turn, so Python gives the second the first one's id.
+        saved = [Kubeconfig(name, {"server": name}, {}).save(group) for name in ("first", "second")]
+        assert [json.loads(path.read_text())["current-context"] for path in saved] == ["first", "second"]

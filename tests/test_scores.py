@@ -35,7 +35,14 @@ def test_only_the_attempt_that_bound_the_pod_counts():
     assert scores_in(*lines) == {"a": {"ImageLocality": 5}, "b": {"ImageLocality": 0}}
 
 
-@pytest.mark.parametrize("lines", [(scored("a", 5), scored("b", 0), BOUND), (ATTEMPT, scored("a", 5), BOUND)])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (scored("a", 5), scored("b", 0), BOUND),
+        (ATTEMPT, scored("a", 5), BOUND),
+        (ATTEMPT, scored("a", 5), scored("a", 1).replace("Image", "Other"), scored("b", 0), BOUND),
+    ],
+)
 def test_lost_lines_are_an_error_not_a_score(lines):
     with pytest.raises(EnvironmentFault, match="missing"):
         scores_in(*lines)
