@@ -32,6 +32,11 @@ class LocalTarget(Target):
             _ = self.programs.own(name) or self.programs.package(name)
         self._booting: Future[None] | None = None
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether it can start with nothing to fetch."""
+        return all(map(self.programs.is_at_hand, _CONTROL_PLANE))
+
     def prepare(self) -> str:
         for name in _CONTROL_PLANE:
             self.programs.path(name)

@@ -1,5 +1,6 @@
 """Bringing the target up as early as is safe, and down whatever happens."""
 
+import gc
 import signal
 import sys
 import threading
@@ -23,7 +24,10 @@ class Lifecycle:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self.target: Target = target_for(settings_from(config.option))
+        settings = settings_from(config.option)
+        # `kubeplace run` may have started it already, and hands it over as a plugin.
+        started = (each for each in config.invocation_params.plugins or () if isinstance(each, Target))
+        self.target: Target = next(started, None) or target_for(settings)
         self.header: str | None = None
         self.problems: list[str] = []
         """Faults of the target outside any case."""
@@ -142,6 +146,11 @@ def pytest_configure_node(node: Any) -> None:
     lifecycle = node.config.stash[LIFECYCLE]
     if lifecycle.header is not None:
         node.workerinput["kubeplace"] = {"header": lifecycle.header, "handover": lifecycle.target.handover}
+
+
+def pytest_runtestloop() -> None:
+    # What exists by now lasts to the end, so no collection need look at it again, not even those at exit.
+    gc.freeze()
 
 
 def _wants_target(config: pytest.Config) -> bool:

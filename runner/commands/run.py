@@ -1,15 +1,16 @@
 """`kubeplace run`: pytest on the installed suites, whatever the current folder holds."""
 
+import gc
+from contextlib import ExitStack
 from pathlib import Path
 
 from kubeplace.clusters.cache import cache_dir
+from kubeplace.runner.headstart import head_start
 
 _RUNNER = Path(__file__).resolve().parent.parent
 
 
 def main(arguments: list[str]) -> int:
-    import pytest
-
     fixed = [
         f"--config-file={_RUNNER / 'pytest.ini'}",
         # Case ids are relative to this, which makes them the same as in a checkout.
@@ -18,4 +19,10 @@ def main(arguments: list[str]) -> int:
         f"--override-ini=cache_dir={cache_dir() / 'pytest'}",
         *("-p", "kubeplace.runner.standalone"),
     ]
-    return pytest.main([*fixed, *arguments])
+    # Imports make many objects and little garbage. Collecting less often saves a tenth of a short run.
+    gc.set_threshold(50_000)
+    with ExitStack() as cleanup:
+        started = head_start(arguments, cleanup)
+        import pytest
+
+        return pytest.main([*fixed, *arguments], plugins=[started] if started else [])

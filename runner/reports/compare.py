@@ -31,7 +31,9 @@ class Changes:
 def compare(old: Report, new: Report, tolerance: float) -> Changes:
     """`tolerance` is the fraction by which a measured, fractional figure may move unremarked."""
     changes = Changes(versions=list(_differences(old.versions, new.versions, 0)))
-    changes.regressions += [f"the run: {each.partition(chr(10))[0]}" for each in new.problems if each not in old.problems]
+    changes.regressions += [
+        f"the run: {each.partition(chr(10))[0]}" for each in new.problems if each not in old.problems
+    ]
     before, after = ({case.id: case for case in report.cases} for report in (old, new))
     if before and not after and not new.problems:
         changes.regressions.append("the run: no case ran")
@@ -47,7 +49,9 @@ def compare(old: Report, new: Report, tolerance: float) -> Changes:
             alike = was.evidence == case.evidence
             moved = _differences(_figures(was, alike), _figures(case, alike), tolerance)
             changes.drift += [f"{identity}: {each}" for each in moved]
-    changes.verdicts += [f"{key}: {case.verdict} -> absent" for key, case in before.items() if key not in after]
+    changes.verdicts += [
+        f"{key}: {case.verdict} -> absent" for key, case in before.items() if key not in after
+    ]
     return changes
 
 

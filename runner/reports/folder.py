@@ -30,7 +30,9 @@ class ReportFolder:
         digest = hashlib.sha256(case.id.encode()).hexdigest()[:8]
         folder = f"{_DIAGNOSTICS}/{_file_name(case.id.rpartition('::')[2])[:80]}-{digest}"
         (self.path / folder).mkdir(parents=True, exist_ok=True)
-        for name, text in (files | {"rerun.sh": f"{case.rerun}\n", "failure.txt": f"{case.details}\n"}).items():
+        for name, text in (
+            files | {"rerun.sh": f"{case.rerun}\n", "failure.txt": f"{case.details}\n"}
+        ).items():
             case.diagnostics.append(f"{folder}/{_file_name(name)}")
             self._write(case.diagnostics[-1], text)
 

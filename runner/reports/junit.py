@@ -18,7 +18,10 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def render(report: Report) -> str:
-    problems = [Case(f"kubeplace::problem-{n}", Verdict.ERROR, message=said) for n, said in enumerate(report.problems, 1)]
+    problems = [
+        Case(f"kubeplace::problem-{n}", Verdict.ERROR, message=said)
+        for n, said in enumerate(report.problems, 1)
+    ]
     cases = [*report.cases, *problems]
     counts = Counter(_TAGS.get(case.verdict) for case in cases)
     root = Element("testsuites")
@@ -49,7 +52,9 @@ def _add_case(suite: Element, case: Case) -> None:
     scores = {each.pod: each.scores for each in case.decisions if each.scores}
     figures = case.figures | ({"scores": scores} if scores else {})
     described = {"statement": case.statement, "upstream": case.upstream, "evidence": case.evidence}
-    _add_properties(element, described | {"figures": json.dumps(figures) if figures else None, "rerun": case.rerun})
+    _add_properties(
+        element, described | {"figures": json.dumps(figures) if figures else None, "rerun": case.rerun}
+    )
     if tag := _TAGS.get(case.verdict):
         headline = case.message.partition("\n")[0] or case.verdict
         SubElement(element, tag, type=case.verdict, message=headline).text = case.details or case.message

@@ -25,7 +25,9 @@ def show(terminal: pytest.TerminalReporter, report: Report) -> None:
         terminal.line(f"{count} skipped: {reason}")
     for note in report.notes:
         terminal.line(note, yellow=True)
-    terminal.line(f"verdict: {report.verdict}{_because(report)}", bold=True, **{_COLOURS[report.verdict]: True})
+    terminal.line(
+        f"verdict: {report.verdict}{_because(report)}", bold=True, **{_COLOURS[report.verdict]: True}
+    )
 
 
 def _because(report: Report) -> str:
