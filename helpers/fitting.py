@@ -9,13 +9,12 @@ from copy import deepcopy
 
 from kubeplace.helpers.manifests import Entry
 from kubeplace.helpers.notes import Notes
-from kubeplace.helpers.objects import merged
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES, merged
 from kubeplace.helpers.paths import Manifest
 
 Known = Mapping[tuple[str, str, str], Entry]
 """The user's objects by kind, namespace and name."""
 
-_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 # All that the scheduler reads of a pod that has a node, and what the API server then insists on.
 _RUNNING_SPEC = {
     *("affinity", "containers", "hostNetwork", "initContainers", "nodeName", "overhead", "priority"),
@@ -65,8 +64,8 @@ class Fitter:
         return pod.having(apiVersion="v1", spec=self._with_runtime_class(pod, spec))
 
     def _priority(self, name: str | None) -> Manifest:
-        if name in _SYSTEM_PRIORITIES:
-            return {"priority": _SYSTEM_PRIORITIES[name]}
+        if name in SYSTEM_PRIORITIES:
+            return {"priority": SYSTEM_PRIORITIES[name]}
         found = self._known.get(("PriorityClass", "", name)) if name else self._default_class
         if found is not None:
             return {"priority": found.manifest.get("value", 0)} | _only(found.manifest, {"preemptionPolicy"})

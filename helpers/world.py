@@ -171,8 +171,6 @@ def _remark_on(world: World, unused: Sequence[Entry], workloads: Sequence[Entry]
     for entry in unused:
         if entry.key not in used:
             world.notes.add("objects of these kinds were not used", entry.kind)
-    if not world.running:
-        world.notes.add("no running pods were given, so every node counts as empty")
     for node in world.nodes:
         status = node.manifest.get("status", {})
         if "pods" not in (status.get("allocatable") or status.get("capacity", {})):
