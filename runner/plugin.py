@@ -20,6 +20,7 @@ pytest_plugins = [
     "kubeplace.runner.exports",
     "kubeplace.runner.pools",
     "kubeplace.runner.solitude",
+    "kubeplace.runner.scenarios",
 ]
 
 

@@ -17,6 +17,15 @@ def pytest_configure(config: pytest.Config) -> None:
         config.args = [_located(argument) for argument in config.args]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Show ids ready to rerun. pytest would prefix the way from here to the installed package."""
+    config = session.config
+    config.cwd_relative_nodeid = lambda nodeid: nodeid  # type: ignore[method-assign]
+    if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+        terminal.startpath = config.rootpath
+
+
 def _located(argument: str) -> str:
     """A case id such as `suites/scheduler/test_x.py::test_y` names the installed suites."""
     path = Path(argument.partition("::")[0])

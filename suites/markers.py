@@ -16,6 +16,7 @@ SUBJECTS = {
     "descheduler": "the descheduler's eviction of pods that violate their node affinity",
     "karmada": "Karmada's preemption of one propagation policy by another",
     "cpu_limits": "CPU limits, as a real kubelet enforces them",
+    "scenario": "your own workloads, from scenario files",
 }
 
 OTHERS = {

@@ -1,0 +1,105 @@
+"""Holding a scenario's expectations against what the scheduler did."""
+
+from collections.abc import Iterator, Sequence
+
+from kubeplace.helpers.decision import DEFAULT_WEIGHTS
+from kubeplace.helpers.documents import printable
+from kubeplace.helpers.errors import WrongBehaviour
+from kubeplace.helpers.explanation import as_text
+from kubeplace.helpers.manifests import Entry
+from kubeplace.helpers.notes import listed
+from kubeplace.helpers.placement import Placement
+from kubeplace.helpers.scenario import Expectation, Written
+from kubeplace.helpers.workloads import WORKLOADS
+from kubeplace.helpers.world import Arrival, World, world_of
+
+__tracebackhide__ = True
+
+
+def world_for(written: Written) -> World:
+    """The scenario's world, in which every pod and node that an expectation names exists."""
+    arriving = list(written.entries("pods"))
+    if not any(each.kind in WORKLOADS for each in arriving):
+        raise written.mistake(f"there is no {' or '.join(WORKLOADS)} here", "pods")
+    world = world_of(arriving, [*written.entries("nodes"), *written.entries("running")])
+    nodes = {each.name for each in world.nodes}
+    if not nodes:
+        raise written.mistake("there is no Node here", "nodes")
+    for index, expected in enumerate(written.scenario.expect):
+        if not any(_concerns(expected, each) for each in world.arrivals):
+            names = listed(dict.fromkeys(each.workload.full_name for each in world.arrivals))
+            cause = f"nothing under pods is called {expected.pod!r}; there are: {names}"
+            raise written.mistake(cause, "expect", index, "pod")
+        named = {
+            "node": [expected.node] if expected.node else [],
+            "oneOf": expected.one_of,
+            "scores": list(expected.scores),
+            "ruledOut": list(expected.ruled_out),
+        }
+        for key, given in named.items():
+            if unknown := [name for name in given if name not in nodes]:
+                cause = f"no node is called {unknown[0]!r}; there are: {listed(sorted(nodes))}"
+                raise written.mistake(cause, "expect", index, key)
+    return world
+
+
+def judge(written: Written, placements: Sequence[Placement]) -> None:
+    """Raise WrongBehaviour with every expectation that was not met, and the decisions behind them."""
+    complaints, accounts = [], {}
+    for index, expected in enumerate(written.scenario.expect):
+        where = f"{written.path.name}, line {written.document.line('expect', index)}"
+        for placed in (each for each in placements if _concerns(expected, each.arrival)):
+            name = placed.arrival.pod.full_name
+            for fault in _faults(expected, placed):
+                complaints.append(printable(f"{where}: {name} {fault}"))
+                accounts[name] = as_text(placed)
+            _record_claims(written, index, placed)
+    if complaints:
+        raise WrongBehaviour("\n\n".join(["\n".join(complaints), *accounts.values()]))
+
+
+def _is_called(entry: Entry, name: str) -> bool:
+    return name in (entry.name, entry.full_name)
+
+
+def _concerns(expected: Expectation, arrival: Arrival) -> bool:
+    return _is_called(arrival.pod, expected.pod) or _is_called(arrival.workload, expected.pod)
+
+
+def _faults(expected: Expectation, placed: Placement) -> Iterator[str]:
+    allowed = [expected.node] if expected.node else expected.one_of
+    winners = placed.winners
+    outcome = f"lands on {placed.node}" if winners else "stays Pending"
+    # A tie with a node that is not allowed fails every time, not just when the dice say so.
+    if allowed and not (winners and set(winners) <= set(allowed)):
+        stray = [name for name in winners if name not in allowed]
+        outcome = f"can land on {listed(stray)}, by a tie" if len(winners) > 1 else outcome
+        yield f"should land on {' or '.join(allowed)}, but {outcome}"
+    if "pending" in expected.model_fields_set and expected.pending != (placed.node is None):
+        yield f"should {'stay Pending' if expected.pending else 'be placed'}, but {outcome}"
+    for node, claimed in expected.scores.items():
+        for plugin, score in claimed.items():
+            if (seen := placed.scores.get(node, {}).get(plugin)) != score:
+                has = "no score" if seen is None else seen
+                yield f"should score {score} for {plugin} on {node}, but has {has}"
+    for node, text in expected.ruled_out.items():
+        reasons = placed.ruled_out.get(node, [])
+        if not any(text in reason for reason in reasons):
+            yield f"should have {node} ruled out for {text!r}, but {'; '.join(reasons) or 'it fits'}"
+    if "preempts" in expected.model_fields_set:
+        evicted = [name if name in expected.preempts else name.partition("/")[2] for name in placed.preempted]
+        if sorted(evicted) != sorted(expected.preempts):
+            wanted, seen_names = (listed(each) or "nothing" for each in (expected.preempts, placed.preempted))
+            yield f"should preempt {wanted}, but preempts {seen_names}"
+
+
+def _record_claims(written: Written, index: int, placed: Placement) -> None:
+    """For reports, which take scores before their default weights."""
+    scoring = {plugin for given in placed.scores.values() for plugin in given}
+    for node, claimed in written.scenario.expect[index].scores.items():
+        for plugin, score in claimed.items():
+            if plugin not in DEFAULT_WEIGHTS and plugin not in scoring:
+                cause = f"no score plugin is called {plugin!r}; use {listed(DEFAULT_WEIGHTS)}"
+                raise written.mistake(cause, "expect", index, "scores")
+            if plugin in DEFAULT_WEIGHTS and score % DEFAULT_WEIGHTS[plugin] == 0:
+                placed.decision.expected.setdefault(plugin, {})[node] = score // DEFAULT_WEIGHTS[plugin]

@@ -1,0 +1,96 @@
+"""Scenario files: the format in-process, and whole runs against the real scheduler."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+
+from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.judging import world_for
+from kubeplace.helpers.scenario import Scenario, read_scenarios
+from kubeplace.runner.scenarios import is_scenario
+
+from driving import CHECKOUT, scheduler_config
+
+FROZEN = (CHECKOUT / "tests/data/scenario-v1.frozen").read_text()
+HEAVY_AFFINITY = scheduler_config(score={"enabled": [{"name": "NodeAffinity", "weight": 5}]})
+
+
+def test_the_published_schema_is_the_one_that_is_enforced():
+    assert json.loads((CHECKOUT / "runner/scenario.schema.json").read_text()) == Scenario.model_json_schema()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ("node: a,", "nod: a,", "line 24: expect[0].nod: unknown key; did you mean node?"),
+        ("expect:", "expects:", "line 23: expects: unknown key; did you mean expect?"),
+        ("node: a,", "node: ,", "line 24: expect[0].node: Input should be a valid string"),
+        ("node: a,", "node: c,", "line 24: expect[0].node: no node is called 'c'"),
+        ("pod: big", "pod: bog", "line 26: expect[2].pod: nothing under pods is called 'bog'"),
+        (", oneOf: [a, b]", "", "line 25: expect[1]: it expects nothing"),
+        ("oneOf: [a, b]", "oneOf: [a], pending: true", "line 25: expect[1]: node, oneOf and pending exclude"),
+        ("version: 1", "version: 2\nnew: 1", "line 3: version: this release of kubeplace reads `version: 1`"),
+        ("KubeplaceScenario", "Scenaro", "line 2: kind: Input should be 'KubeplaceScenario'"),
+        ("running:", "running:\n- gone.yaml", "line 11: running[0]: there is no file"),
+        ("name: every key", "name: [", "line 6, column 16"),
+    ],
+)
+def test_a_mistake_gets_the_file_the_place_and_the_cause(tmp_path, right, wrong, said):
+    path = tmp_path / "mine.yaml"
+    path.write_text(FROZEN.replace(right, wrong))
+    assert is_scenario(path)
+    with pytest.raises(BadInput, match=re.escape(f"{path}, {said}")):
+        world_for(*read_scenarios(path))
+
+
+def test_a_folder_of_scenarios_runs_from_anywhere_and_every_kind_of_expectation_can_fail(kubeplace):
+    shutil.copytree(CHECKOUT / "examples", kubeplace.cwd / "mine", ignore=shutil.ignore_patterns("other-*"))
+    kubeplace.write("mine/scheduler.yaml", HEAVY_AFFINITY)
+    kubeplace.write("mine/template.yaml", "{{ if .Values.broken }}: [")
+    kubeplace.write("mine/frozen.yaml", "").write_text(FROZEN, encoding="utf-16", newline="\r\n")
+    kubeplace.write("mine/misspelt.yaml", FROZEN.replace("oneOf", "oneof"))
+    wrong = """expect:
+- {pod: keen, node: b, scores: {a: {NodeAffinity: 200}}, preempts: [old], ruledOut: {b: taint}}
+- {pod: keen, pending: true}
+- {pod: big, pending: false, oneOf: [a, b]}
+"""
+    kubeplace.write("mine/wrong.yaml", FROZEN.partition("expect:")[0].replace("every key", "wrong") + wrong)
+    tied = (kubeplace.cwd / "mine/scenarios/one-replica-a-zone.yaml").read_text()
+    kubeplace.write("mine/scenarios/tied.yaml", tied.replace("oneOf: [general-a, ", "oneOf: ["))
+
+    result = kubeplace.run("mine/", "-n", "2")
+
+    examples = {path.stem for path in (CHECKOUT / "examples/scenarios").iterdir()}
+    assert result.having("passed") == {"every-key", *examples}, result.output
+    assert result.having("failure") == {"wrong", "tied"}
+    assert result.having("error") == {"misspelt"}
+    assert result.status == 4
+    for said in (
+        "FAILED mine/wrong.yaml::wrong",
+        "keen should land on b, but lands on a",
+        "should score 200 for NodeAffinity on a, but has 500",
+        "should preempt old, but preempts nothing",
+        "should have b ruled out for 'taint', but it fits",
+        "should stay Pending, but lands on a",
+        "should be placed, but stays Pending",
+        "should land on a or b, but stays Pending",
+        "but can land on general-a, by a tie",
+    ):
+        assert said in result.output
+    report = kubeplace.junit.with_name("report.json").read_text()
+    assert '"mine/frozen.yaml::every-key"' in report
+    assert "Version 1 still reads." in report
+    kubeplace.assert_nothing_left()
+
+
+def test_a_file_that_is_no_scenario_is_no_pass(kubeplace):
+    assert kubeplace.run(CHECKOUT / "examples/manifests/nodes.yaml").status == 5
+
+
+def test_the_example_of_another_project_passes(kubeplace):
+    project = shutil.copytree(CHECKOUT / "examples/other-project", kubeplace.cwd / "project")
+    result = kubeplace(f"--junitxml={kubeplace.junit}", program=[sys.executable, "-m", "pytest"], cwd=project)
+    assert result.outcomes == {"test_batch_work_prefers_spot_nodes": "passed"}, result.output
