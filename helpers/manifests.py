@@ -72,6 +72,14 @@ _SHAPES: dict[str, Manifest] = {
     "Service": {"spec": dict},
 }
 _CLUSTER_WIDE = {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass"}
+# No cluster adds kinds to these groups, so any other kind in them is misspelt.
+_CLOSED_GROUPS = ("v1", "apps/v1", "batch/v1")
+_THEIR_KINDS = {
+    *_SHAPES,
+    *_CLUSTER_WIDE,
+    *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "DaemonSet", "Endpoints", "Event"),
+    *("LimitRange", "List", "PodTemplate", "ResourceQuota", "Secret", "ServiceAccount"),
+}
 _WANTED = {dict: "a mapping", list: "a list", str: "text", int: "a whole number"}
 # What one API server adds to an object, and another would refuse or never let go of.
 _BOOKKEEPING = (
@@ -170,6 +178,8 @@ def _content(stream: BinaryIO, name: str) -> bytes:
 
 def _entry(value: Manifest, origin: str) -> Entry:
     kind = value["kind"]
+    if value.get("apiVersion") in _CLOSED_GROUPS and kind not in _THEIR_KINDS:
+        raise BadInput(printable(f"{origin}: Kubernetes has no kind {kind!r}"))
     manifest = _shaped(value, {"apiVersion": str, "metadata": _METADATA, **_SHAPES.get(kind, {})}, (), origin)
     given = manifest.get("metadata", {})
     metadata = {key: part for key, part in given.items() if key not in _BOOKKEEPING}

@@ -83,10 +83,11 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         ("kind: Pod\nspec: {containers: {name: x}}", "line 1: spec.containers must be a list"),
         ("kind: Pod\nname: {{ .Name }}", "line 2, column 8: a key must be text"),
         (b"kind: caf\xe9\n", "save the file as UTF-8"),
+        (CLEAN.replace("kind: Pod", "kind: pod"), "line 1: Kubernetes has no kind 'pod'"),
         ("[" * 500, "nested more than 100 deep"),
         (ALIAS_BOMB, "aliases repeat more than"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_mistake_gets_the_file_the_place_and_the_cause(read, content, said):
     with pytest.raises(BadInput, match=rf"given\.yaml, .*{re.escape(said)}"):

@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
         stage.prepare()
         stage.start()
         world = _read(options)
-        if not world.running and not options.pods:
+        if not world.running:
             world.notes.add("no running pods were given with --pods, so every node counts as empty")
         placements, versions = stage.play(world), stage.versions
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
