@@ -9,15 +9,15 @@ from kubeplace.clusters.local import LocalTarget
 from kubeplace.clusters.scheduler import DEFAULT_NAME, LogFile, Scheduler
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.api import Api
-from kubeplace.helpers.loading import Loader
-from kubeplace.helpers.notes import Notes
+from kubeplace.helpers.explaining.loading import Loader
+from kubeplace.helpers.explaining.notes import Notes
+from kubeplace.helpers.explaining.placement import Placement
+from kubeplace.helpers.explaining.probes import Listener, probe_profiles
+from kubeplace.helpers.explaining.rehearsal import Rehearsal
+from kubeplace.helpers.explaining.world import World
 from kubeplace.helpers.paths import Manifest
-from kubeplace.helpers.placement import Placement
-from kubeplace.helpers.probes import Listener, probe_profiles
-from kubeplace.helpers.rehearsal import Rehearsal
 from kubeplace.helpers.release import Release
 from kubeplace.helpers.scorelog import ScoreLog
-from kubeplace.helpers.world import World
 
 _SCHEDULER = "kube-scheduler"
 _FLAGS = (

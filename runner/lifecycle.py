@@ -159,7 +159,10 @@ def _wants_target(config: pytest.Config) -> bool:
         (config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args
     ]
     ours = any(path.is_relative_to(SUITES) or path == SUITES.parent for path in paths)
-    return ours or config.option.target != "local"
+    if ours or config.option.target == "local":
+        return ours
+    # Workers share any other target, so it cannot wait for a case to ask. Scenario files never use it.
+    return any(path.suffix == ".py" or any(path.rglob("*.py")) or not path.exists() for path in paths)
 
 
 def _restore(number: signal.Signals) -> None:

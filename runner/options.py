@@ -46,6 +46,10 @@ def add_context_option(add: AddOption) -> None:
     add("--kube-context", metavar="NAME", help="the kubeconfig context (default: the current one)")
 
 
+def add_timeout_option(add: AddOption) -> None:
+    add("--timeout-scale", metavar="N", type=_positive, default=1.0, help="stretch every deadline N times")
+
+
 def add_run_options(add: AddOption) -> None:
     add("--target", choices=list(TARGETS), default="local", help="where cases run (default: local)")
     add_program_options(add)
@@ -70,7 +74,7 @@ def add_run_options(add: AddOption) -> None:
         "--windows-image", metavar="IMAGE", default=Workloads.windows_image, help="what real Windows pods run"
     )
     add("--image-pull-secret", metavar="[NAMESPACE/]NAME", help="a secret to copy for pulling those images")
-    add("--timeout-scale", metavar="N", type=_positive, default=1.0, help="stretch every deadline N times")
+    add_timeout_option(add)
 
 
 def settings_from(options: argparse.Namespace) -> Settings:

@@ -16,7 +16,7 @@ from kubeplace.runner.lifecycle import LIFECYCLE, is_worker, uncaptured
 
 if TYPE_CHECKING:
     from kubeplace.clusters.stage import Stage
-    from kubeplace.helpers.scenario import Written
+    from kubeplace.helpers.explaining.scenario import Written
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BYTES_SEARCHED = 4 << 20
@@ -54,7 +54,7 @@ def is_scenario(path: Path) -> bool:
 
 class ScenarioFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from kubeplace.helpers.scenario import read_scenarios
+        from kubeplace.helpers.explaining.scenario import read_scenarios
 
         try:
             found = read_scenarios(self.path) if is_scenario(self.path) else []
@@ -136,7 +136,7 @@ def _refusal(mistake: BadInput) -> Callable[..., None]:
 
 def _performance(written: "Written") -> Callable[..., None]:
     def perform(case_record: CaseRecord, scenario_stage: "Stage") -> None:
-        from kubeplace.helpers.judging import judge, world_for
+        from kubeplace.helpers.explaining.judging import judge, world_for
 
         world, own = world_for(written), written.scenario.scheduler_config
         case_record.diagnostics.append(scenario_stage.logs)

@@ -80,9 +80,11 @@ def test_two_runs_at_once_pass_by_weighing_under_least_privilege(kubeplace, thei
 
 
 def test_every_scheduler_case_runs_under_the_shipped_roles(kubeplace, theirs):
-    result = kubeplace.run(*existing(theirs.consenting), "suites/scheduler", "-m", "not core")
+    result = kubeplace.run(
+        *existing(theirs.consenting), "suites/scheduler", "-m", "not core and not generated", "-n2"
+    )
     assert result.status == 0, result.output
-    assert len(result.having("passed")) > 15
+    assert len(result.having("passed")) > 100
     assert theirs.ours() == []
 
 

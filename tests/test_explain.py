@@ -8,10 +8,10 @@ import pytest
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.stage import Stage
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.explanation import as_json, as_text
-from kubeplace.helpers.manifests import read_manifests
+from kubeplace.helpers.explaining.explanation import as_json, as_text
+from kubeplace.helpers.explaining.manifests import read_manifests
+from kubeplace.helpers.explaining.world import world_of
 from kubeplace.helpers.objects import HOSTNAME, having, merged, node_affinity, rule, taint
-from kubeplace.helpers.world import world_of
 
 from driving import CHECKOUT
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from kubeplace.helpers.documents import parse
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.manifests import MAX_FILE_BYTES, read_manifests
-from kubeplace.helpers.world import world_of
+from kubeplace.helpers.explaining.manifests import MAX_FILE_BYTES, read_manifests
+from kubeplace.helpers.explaining.world import world_of
 
 POD = {
     "apiVersion": "v1",

@@ -8,13 +8,13 @@ import sys
 import pytest
 
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.judging import world_for
-from kubeplace.helpers.scenario import Scenario, read_scenarios
+from kubeplace.helpers.explaining.judging import world_for
+from kubeplace.helpers.explaining.scenario import Scenario, read_scenarios
 from kubeplace.runner.scenarios import is_scenario
 
 from driving import CHECKOUT, scheduler_config
 
-FROZEN = (CHECKOUT / "tests/data/scenario-v1.frozen").read_text()
+FROZEN = (CHECKOUT / "tests/samples/scenario-v1.frozen").read_text()
 HEAVY_AFFINITY = scheduler_config(score={"enabled": [{"name": "NodeAffinity", "weight": 5}]})
 
 

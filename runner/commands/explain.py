@@ -9,13 +9,18 @@ from contextlib import closing
 from kubeplace.clusters.stage import Stage
 from kubeplace.helpers.documents import printable
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.explanation import MOST_NODES, as_json, as_text
-from kubeplace.helpers.manifests import STANDARD_INPUT, read_manifests
+from kubeplace.helpers.explaining.explanation import MOST_NODES, as_json, as_text
+from kubeplace.helpers.explaining.manifests import STANDARD_INPUT, read_manifests
+from kubeplace.helpers.explaining.workloads import WORKLOADS
+from kubeplace.helpers.explaining.world import World, world_of
 from kubeplace.helpers.waiting import Deadline
-from kubeplace.helpers.workloads import WORKLOADS
-from kubeplace.helpers.world import World, world_of
 from kubeplace.runner.cli import parser_for
-from kubeplace.runner.options import _positive, add_program_options, add_scheduler_option, settings_from
+from kubeplace.runner.options import (
+    add_program_options,
+    add_scheduler_option,
+    add_timeout_option,
+    settings_from,
+)
 
 FORMAT_VERSION = 1
 
@@ -57,7 +62,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     add("--all", action="store_true", help=f"show every node, not the first {MOST_NODES} of each list")
     add_scheduler_option(add)
     add_program_options(add)
-    add("--timeout-scale", metavar="N", type=_positive, default=1.0, help="stretch every deadline N times")
+    add_timeout_option(add)
     return parser.parse_intermixed_args(arguments)
 
 

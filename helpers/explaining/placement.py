@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from kubeplace.helpers.decision import Decision
+from kubeplace.helpers.explaining.world import Arrival
 from kubeplace.helpers.scorelog import WeightedScores
-from kubeplace.helpers.world import Arrival
 
 
 @dataclass

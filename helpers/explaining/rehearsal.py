@@ -6,14 +6,22 @@ from itertools import count
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.decision import Decision, is_decided
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.loading import Loader
+from kubeplace.helpers.explaining.loading import Loader
+from kubeplace.helpers.explaining.placement import Placement
+from kubeplace.helpers.explaining.probes import (
+    ALL,
+    Finding,
+    Listener,
+    Probe,
+    probe_pod,
+    probes_for,
+    reasons_by_node,
+)
+from kubeplace.helpers.explaining.world import Arrival, World
 from kubeplace.helpers.objects import condition, merged
 from kubeplace.helpers.paths import Manifest, path_of
-from kubeplace.helpers.placement import Placement
-from kubeplace.helpers.probes import ALL, Finding, Listener, Probe, probe_pod, probes_for, reasons_by_node
 from kubeplace.helpers.scorelog import ScoreLog
 from kubeplace.helpers.waiting import SCHEDULING, eventually
-from kubeplace.helpers.world import Arrival, World
 
 
 class Rehearsal:

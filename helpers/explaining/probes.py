@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from kubeplace.helpers.decision import Decision
-from kubeplace.helpers.manifests import Entry
+from kubeplace.helpers.explaining.manifests import Entry
 from kubeplace.helpers.objects import containers_of, merged
 from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.waiting import SCHEDULING

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.fitting import Fitter, Known, is_bound, selecting_terms
-from kubeplace.helpers.manifests import Entry
-from kubeplace.helpers.notes import Notes
-from kubeplace.helpers.objects import merged
-from kubeplace.helpers.workloads import (
+from kubeplace.helpers.explaining.fitting import Fitter, Known, is_bound, selecting_terms
+from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.notes import Notes
+from kubeplace.helpers.explaining.workloads import (
     SPREAD_OWNERS,
     WORKLOADS,
     belongs_to,
@@ -17,6 +16,7 @@ from kubeplace.helpers.workloads import (
     pods_of,
     replica_count,
 )
+from kubeplace.helpers.objects import merged
 
 MAX_NODES = 10_000
 MAX_RUNNING = 150_000

@@ -7,8 +7,8 @@ and reads the classes from a cache that may lag, so their few rules are applied 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 
-from kubeplace.helpers.manifests import Entry
-from kubeplace.helpers.notes import Notes
+from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.notes import Notes
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, merged
 from kubeplace.helpers.paths import Manifest
 

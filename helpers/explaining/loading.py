@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from kubeplace.helpers.api import Api, ApiError
-from kubeplace.helpers.fitting import drop_merged_keys
-from kubeplace.helpers.manifests import Entry
-from kubeplace.helpers.notes import Notes
+from kubeplace.helpers.explaining.fitting import drop_merged_keys
+from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.notes import Notes
+from kubeplace.helpers.explaining.workloads import WORKLOADS
+from kubeplace.helpers.explaining.world import Arrival, World
 from kubeplace.helpers.objects import containers_of
 from kubeplace.helpers.paths import Manifest, collection, path_of
-from kubeplace.helpers.workloads import WORKLOADS
-from kubeplace.helpers.world import Arrival, World
 
 T = TypeVar("T")
 

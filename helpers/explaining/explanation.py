@@ -6,8 +6,8 @@ from typing import Any
 
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, aligned
 from kubeplace.helpers.documents import printable
-from kubeplace.helpers.notes import listed
-from kubeplace.helpers.placement import Placement
+from kubeplace.helpers.explaining.notes import listed
+from kubeplace.helpers.explaining.placement import Placement
 
 MOST_NODES = 10
 

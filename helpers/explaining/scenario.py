@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from kubeplace.helpers.documents import Document, dotted, printable
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.manifests import Entry, entries_at, read_documents, read_manifests
+from kubeplace.helpers.explaining.manifests import Entry, entries_at, read_documents, read_manifests
 
 Text = Annotated[str, Field(min_length=1)]
 Source = Text | dict[str, Any]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kubeplace.helpers.manifests import Entry
+from kubeplace.helpers.explaining.manifests import Entry
 from kubeplace.helpers.objects import merged
 from kubeplace.helpers.paths import Manifest
 
