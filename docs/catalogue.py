@@ -12,8 +12,8 @@ from kubeplace.suites.markers import OTHERS, SUBJECTS
 DOCS = Path(__file__).resolve().parent
 INTRODUCTION = """# Cases
 
-Generated from the cases by `python docs/catalogue.py`. Select a subject or a marker with `-m`, and a case with `-k`.
-A case with several rows runs once for each.
+Generated from the cases by `python docs/catalogue.py`. Select a marker with `-m`, and a
+case with `-k`. A case with several rows runs once for each.
 """
 
 

@@ -1,0 +1,43 @@
+"""The manual keeps up with the product."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from kubeplace.runner.cli import COMMANDS
+
+from driving import CHECKOUT
+
+DOCS = CHECKOUT / "docs"
+PAGES = [*CHECKOUT.glob("*.md"), *DOCS.glob("*.md")]
+
+
+def test_the_catalogue_is_current(tmp_path):
+    subprocess.run([sys.executable, DOCS / "catalogue.py", tmp_path / "cases.md"], cwd=CHECKOUT, check=True)
+    assert (DOCS / "cases.md").read_text() == (tmp_path / "cases.md").read_text(), "run docs/catalogue.py"
+
+
+def test_every_case_has_a_statement_and_a_subject_and_27_are_core():
+    catalogue = (DOCS / "cases.md").read_text()
+    assert re.findall(r"`(test_\w+)` \| \d+ \|  \|", catalogue) == []
+    assert "## other" not in catalogue
+    assert "| `core` | 27 |" in catalogue
+
+
+def test_every_option_and_command_is_listed(kubeplace):
+    ours = kubeplace("run", "--help").stdout.partition("\nkubeplace:\n")[2].partition("\n\n")[0]
+    names = [*re.findall(r"^  (--[\w-]+)", ours, re.MULTILINE), *(f"kubeplace {each}" for each in COMMANDS)]
+    assert "--target" in names
+    assert [name for name in names if f"`{name}`" not in (DOCS / "options.md").read_text()] == []
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
