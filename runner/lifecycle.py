@@ -7,6 +7,7 @@ import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -58,6 +59,16 @@ class Lifecycle:
 
 
 LIFECYCLE = pytest.StashKey[Lifecycle]()
+
+
+def suites_folder(config: pytest.Config) -> Path:
+    """The clone's suites when pytest runs in one, however kubeplace was installed; else our own."""
+    root = config.rootpath.resolve()
+    return (
+        root / SUITES.name
+        if (root / SUITES.name / "markers.py").is_file() and (root / "runner/plugin.py").is_file()
+        else SUITES
+    )
 
 
 def is_worker(config: pytest.Config) -> bool:
@@ -128,12 +139,14 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    if is_dry(config) or not _wants_target(config):
+    wanted = _wants_target(config)
+    # A bad configuration is refused as bad input now, not met later as a cluster that won't start.
+    if is_dry(config) or not (wanted or config.option.scheduler_config):
         return
     lifecycle = config.stash[LIFECYCLE]
     try:
         lifecycle.prepare()
-        if runs_cases(config):
+        if wanted and runs_cases(config):
             lifecycle.target.start()
     except (BadInput, EnvironmentFault) as fault:
         lifecycle.problems.append(str(fault))
@@ -158,7 +171,8 @@ def _wants_target(config: pytest.Config) -> bool:
     paths = [
         (config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args
     ]
-    ours = any(path.is_relative_to(SUITES) or path == SUITES.parent for path in paths)
+    suites = suites_folder(config)
+    ours = any(path.is_relative_to(suites) or path == suites.parent for path in paths)
     if ours or config.option.target == "local":
         return ours
     # Workers share any other target, so it cannot wait for a case to ask. Scenario files never use it.

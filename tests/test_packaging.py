@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from driving import CHECKOUT
+from driving import CHECKOUT, scheduler_config
 
 SOURCE = ("helpers", "clusters", "runner", "suites")
 MAY_IMPORT = {
@@ -92,3 +92,9 @@ def test_installed_from_a_git_url_it_holds_every_file_and_runs_anywhere(kubeplac
     assert {case["id"].partition("::")[0] for case in result.report["cases"]} == {
         "suites/scheduler/test_preferred_affinity.py"
     }
+
+    # pytest in a clone runs the clone's suites on the installed plugin, and is as quick to refuse.
+    config = kubeplace.write("bad.json", scheduler_config(score={"enabled": [{"name": "Nope"}]}))
+    in_clone = {"program": [venv / "bin/python", "-m", "pytest"], "cwd": CHECKOUT}
+    assert kubeplace(f"--scheduler-config={config}", **in_clone).status == 4
+    assert kubeplace("-k", "nothing_is_called_this", **in_clone).stdout.startswith("kubeplace: local")

@@ -13,8 +13,8 @@ import pytest
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.record import CaseRecord
+from kubeplace.runner.lifecycle import suites_folder
 from kubeplace.runner.reports.model import Case, Placement, Verdict
-from kubeplace.suites import SUITES
 from kubeplace.suites.markers import OTHERS, SUBJECTS
 
 MOST_DECISIONS, MOST_NODES = 12, 20
@@ -102,7 +102,7 @@ def rerun_command(item: pytest.Item) -> str:
         and not argument.startswith(_NOT_FOR_RERUN)
         and argument not in item.config.option.file_or_dir
     ]
-    ours = item.path.resolve().is_relative_to(SUITES)
+    ours = item.path.resolve().is_relative_to(suites_folder(item.config))
     identity = case_id(item.nodeid)
     selected = identity if ours else f"{item.path}::{identity.partition('::')[2]}"
     return shlex.join([*(["kubeplace", "run"] if standalone else ["pytest"]), selected, *kept])
