@@ -102,6 +102,16 @@ def connect_servers(hub: Server, webhook: int, aggregated: Server, authority: st
     )
     hub.wait(CLUSTERS)
 
+    def discovered() -> bool:
+        connection = hub.connection()
+        accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+        connection.request("GET", "/apis", headers={"Authorization": f"Bearer {TOKEN}", "Accept": accept})
+        listed = connection.getresponse().read().decode()
+        return all(f'"{plural}"' in listed for plural in " ".join(["clusters", *KINDS.values()]).split())
+
+    # Controllers that start sooner miss a kind, and look again only after seconds.
+    poll(discovered, every=0.02)
+
 
 def boot(started: Plane) -> tuple[Server, list[Server]]:
     started.etcd("aggregated.floor.svc")

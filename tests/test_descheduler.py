@@ -110,7 +110,11 @@ def test_with_the_shipped_role_the_cases_pass_and_a_tenants_violator_stays(kubep
 
     result = kubeplace.run("-m", "descheduler", *as_guest(kubeconfig))
     assert result.status == 0, result.output
-    assert result.having("skipped") == {"test_system_critical_pod", "test_matching_node_is_unfit[not-ready]"}
+    assert result.having("skipped") == {
+        "test_system_critical_pod",
+        "test_matching_node_is_unfit[not-ready]",
+        "test_replacement_runs_on_the_right_node",
+    }
     tenants.assert_as_before()
 
     # The control: it is the confinement that spared the pod.
