@@ -35,8 +35,10 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 # Where Kubernetes or a scenario wants text, an unquoted `true`, `no` or `1.10` is that text.
 _TEXT_WITHIN = frozenset(
     {"annotations", "labels", "matchLabels", "nodeSelector", "selector", "values", "taints"}
-    | {"args", "command", "env", "names", "nodeInfo", "oneOf", "preempts", "ruledOut"}
+    | {"env", "nodeInfo", "oneOf", "preempts", "ruledOut"}
 )
+# Only as lists: a scheduler plugin's `args` is a mapping, with real numbers in it.
+_TEXT_LISTS = frozenset({"args", "command", "names"})
 _TEXT_KEYS = frozenset({"description", "image", "key", "name", "namespace", "node", "nodeName", "pod"})
 _TEXT_PAIRS = frozenset({("tolerations", "value"), ("conditions", "status")})
 
@@ -136,7 +138,7 @@ class _Builder:
         if value is None or type(value) is str:
             return value
         is_text = within in _TEXT_WITHIN or step in _TEXT_KEYS or (within, step) in _TEXT_PAIRS
-        return text if is_text else value
+        return text if is_text or (within in _TEXT_LISTS and isinstance(step, int)) else value
 
     def _list(self, place: Place, within: str) -> list[Any]:
         items: list[Any] = []

@@ -127,3 +127,11 @@ def test_too_many_replicas_are_refused(read):
 def test_a_name_cannot_drive_the_terminal(read):
     (entry,) = read('kind: Pod\nmetadata: {name: "\\e[2J\\n"}')
     assert str(entry.mistake("wrong")).endswith("default/\\x1b[2J\\n: wrong")
+
+
+def test_a_containers_args_are_text_and_a_scheduler_plugins_are_not():
+    (document,) = parse(b"container: {args: [8080, true]}\nplugin: {args: {weight: 2, ignore: true}}")
+    assert document.value == {
+        "container": {"args": ["8080", "true"]},
+        "plugin": {"args": {"weight": 2, "ignore": True}},
+    }
