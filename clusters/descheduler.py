@@ -33,7 +33,7 @@ class DeschedulerProgram:
             ) from None
         else:
             if status != 0:
-                raise EnvironmentFault(f"the descheduler exited with status {status}: {process.last_words()}")
+                raise EnvironmentFault(f"the {process.ending()}")
             return process.log.read_text(errors="replace")
         finally:
             process.kill()

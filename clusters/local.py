@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from http import HTTPStatus
 
 from kubeplace.clusters.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
 from kubeplace.clusters.processes import ProcessGroup
@@ -12,10 +13,10 @@ from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.scheduler import LogFile, Scheduler
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
-from kubeplace.helpers.api import unless_conflict
+from kubeplace.helpers.api import unless
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import ClusterDown
-from kubeplace.helpers.objects import SYSTEM_PRIORITIES
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
 from kubeplace.helpers.scorelog import ScoreLog
 from kubeplace.helpers.waiting import START_UP
 
@@ -67,9 +68,8 @@ class LocalTarget(Target):
         assert self._booting is not None
         self._booting.result()
         for name, value in SYSTEM_PRIORITIES.items():
-            kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
-            with unless_conflict():
-                api.create(kind | {"metadata": {"name": name}, "value": value})
+            with unless(HTTPStatus.CONFLICT):
+                api.create(priority_class(name, value))
         return Cluster(
             api,
             self.apiserver.kubeconfig,

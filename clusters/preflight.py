@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import yaml
 
 from kubeplace.helpers.api import Api, ApiError, NoAnswer, Throttled
 from kubeplace.helpers.errors import ClusterDown
+from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.waiting import Deadline
 
 FIRST_CONTACT = Deadline("first contact", 8)
@@ -82,10 +82,9 @@ def missing_rights(api: Api, level: str) -> str | None:
         )
 
     rights = list(rights_of(level))
-    with ThreadPoolExecutor(4) as pool:
-        missing = [
-            str(right) for right, held in zip(rights, pool.map(allowed, rights), strict=True) if not held
-        ]
+    missing = [
+        str(right) for right, held in zip(rights, in_parallel(allowed, rights), strict=True) if not held
+    ]
     return (
         f"missing rights: {', '.join(missing)} (`kubeplace rbac {level}` prints the role)"
         if missing

@@ -33,6 +33,13 @@ class Process:
         complaints = [line for line in lines if _COMPLAINT.search(line)]
         return _KLOG_PREFIX.sub("", (complaints or lines or ["it printed nothing"])[-1])
 
+    def ending(self) -> str:
+        """How a program that has ended did so."""
+        status = self.child.returncode
+        if status < 0:
+            return f"{self.name} was killed by signal {-status}"
+        return f"{self.name} exited with status {status}: {self.last_words()}"
+
     def log_tail(self, size: int = 65536) -> str:
         with self.log.open("rb") as stream:
             stream.seek(max(0, self.log.stat().st_size - size))
@@ -112,11 +119,8 @@ class ProcessGroup:
     def check(self) -> None:
         """Raise if a service has ended."""
         for process in list(self.services.values()):
-            status = process.child.poll()
-            if status is not None and status < 0:
-                raise ClusterDown(f"{process.name} was killed by signal {-status}")
-            if status is not None:
-                raise ClusterDown(f"{process.name} exited with status {status}: {process.last_words()}")
+            if process.child.poll() is not None:
+                raise ClusterDown(process.ending())
 
     def port(self) -> int:
         """A loopback port that nothing else will be given while the group lives."""

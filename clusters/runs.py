@@ -10,10 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 
 from kubeplace.clusters.cache import cache_dir
-from kubeplace.helpers.api import Api, ApiError, unless_conflict
+from kubeplace.helpers.api import Api, ApiError, unless
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.leases import NODE_LEASES, Heartbeat, expired, lease
@@ -62,11 +63,11 @@ class Run:
 
     def remove(self, api: Api) -> None:
         for leftover in self.objects:
-            with unless_conflict():  # another sweep got there first
+            with unless(HTTPStatus.CONFLICT):  # another sweep got there first
                 api.delete(path_of(leftover), uid=leftover["metadata"]["uid"])
             if leftover["kind"] == "Namespace":
                 # With no kubelet to confirm it, a pod's graceful deletion would never end.
-                with _unless_forbidden():
+                with unless(HTTPStatus.FORBIDDEN):
                     api.delete(collection("v1", "Pod", name_of(leftover)))
         with suppress(OSError):
             _lock_file(self.identity).unlink()
@@ -77,7 +78,8 @@ def runs_in(api: Api) -> list[Run]:
     found: dict[str, list[Manifest]] = defaultdict(list)
     for place in _PLACES:
         labelled = []
-        with nullcontext() if place == NAMESPACES else _unless_forbidden():
+        # Whoever may not list a kind could not have made any.
+        with nullcontext() if place == NAMESPACES else unless(HTTPStatus.FORBIDDEN):
             labelled = api.items(place, labelSelector=RUN_LABEL)
         for each in labelled:
             identity = each["metadata"]["labels"][RUN_LABEL]
@@ -128,16 +130,6 @@ def _withdraw(api: Api, identity: str) -> None:
                 run.remove(api)
     except EnvironmentFault as fault:
         raise ClusterDown(f"could not clean up, so run `kubeplace clean` later: {fault}") from None
-
-
-@contextmanager
-def _unless_forbidden() -> Iterator[None]:
-    """Whoever may not list or delete a kind could not have made any."""
-    try:
-        yield
-    except ApiError as error:
-        if error.status != 403:
-            raise
 
 
 def _home(identity: str) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 import urllib3
@@ -221,12 +222,9 @@ class Api:
     def _unless_missing(
         self, method: str, path: str, body: object = None, **query: object
     ) -> Manifest | None:
-        try:
+        with unless(HTTPStatus.NOT_FOUND):
             return self.request(method, path, body, **query)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
 
 def items_of(listing: Manifest) -> list[Manifest]:
@@ -236,10 +234,10 @@ def items_of(listing: Manifest) -> list[Manifest]:
 
 
 @contextmanager
-def unless_conflict() -> Iterator[None]:
-    """Pass over a 409: the object exists already, or is no longer the one that was meant."""
+def unless(status: HTTPStatus) -> Iterator[None]:
+    """Pass over a refusal with this status."""
     try:
         yield
     except ApiError as error:
-        if error.status != 409:
+        if error.status != status:
             raise

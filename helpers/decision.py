@@ -1,12 +1,13 @@
 """What the scheduler decided about one pod."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.helpers.scorelog import WeightedScores
+from kubeplace.helpers.text import aligned
 
 DEFAULT_WEIGHTS = {
     "TaintToleration": 3,
@@ -98,8 +99,3 @@ def score_table(decision: Decision, expected: Expected) -> str:
 
     rows = [[node, *(cell(node, plugin) for plugin in plugins)] for node in nodes]
     return aligned([["weighted scores", *plugins], *rows])
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

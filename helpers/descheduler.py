@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kubeplace.helpers.cluster import RUN_LABEL, Need
+from kubeplace.helpers.budgets import budget, create_counted
+from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.nodes import SANDBOX_LABEL
 from kubeplace.helpers.objects import condition, merged, pod
 from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.waiting import REQUEST, SCHEDULING, eventually
+from kubeplace.helpers.waiting import REQUEST, eventually
 
 __tracebackhide__ = True
 
@@ -78,29 +79,9 @@ class Descheduler:
 
     def budget(self, labels: dict[str, str], *, min_available: int, healthy: int) -> Manifest:
         """Create a disruption budget, and wait until its controller has counted the `healthy` pods."""
-        self.sandbox.cluster.require(Need.CONTROLLERS)
-        created = self.sandbox.create(
-            {
-                "apiVersion": "policy/v1",
-                "kind": "PodDisruptionBudget",
-                "metadata": {"name": f"at-least-{min_available}"},
-                "spec": {"minAvailable": min_available, "selector": {"matchLabels": labels}},
-            }
+        return create_counted(
+            self.sandbox, budget(f"at-least-{min_available}", labels, min_available), healthy
         )
-        counted = {"observedGeneration": 1, "currentHealthy": healthy}
-
-        def status() -> Manifest:
-            self._api.check()
-            return dict(self._api.get(path_of(created))["status"])
-
-        eventually(
-            status,
-            lambda seen: counted.items() <= seen.items(),
-            what="the disruption controller to count the budget's pods",
-            within=SCHEDULING,
-            blame=EnvironmentFault,
-        )
-        return created
 
     def cycle(
         self,

@@ -86,11 +86,6 @@ def dotted(place: Place) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
 
 
-def printable(text: str) -> str:
-    """One line with no control characters, so that a file's text cannot drive the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 class _Builder:
     def __init__(self, content: bytes) -> None:
         self._next: Callable[[], Any] = _Parser(content).get_event

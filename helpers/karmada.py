@@ -288,8 +288,4 @@ class Karmada:
         within: Deadline = PROPAGATION,
         blame: type[Exception] = WrongBehaviour,
     ) -> None:
-        def look() -> T:
-            self._api.check()
-            return observe()
-
-        eventually(look, holds, what=what, within=within, every=0.005, blame=blame)
+        eventually(observe, holds, what=what, within=within, every=0.005, blame=blame)

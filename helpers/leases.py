@@ -5,9 +5,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from http import HTTPStatus
 
-from kubeplace.helpers.api import Api, unless_conflict
+from kubeplace.helpers.api import Api, unless
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import Manifest, path_of
 from kubeplace.helpers.waiting import Deadline, eventually
 
@@ -63,7 +65,7 @@ class Heartbeat:
 
         def take() -> Manifest | None:
             wanted = lease(self._api, NODE_LEASES, name, labels)
-            with unless_conflict():
+            with unless(HTTPStatus.CONFLICT):
                 return self.keep(wanted)
             held = self._api.find(path_of(wanted))
             if held and expired(self._api, held["spec"]["renewTime"]):
@@ -79,14 +81,15 @@ class Heartbeat:
             self._release(held)
 
     def _release(self, held: Manifest) -> None:
-        with unless_conflict():
+        with unless(HTTPStatus.CONFLICT):
             self._api.delete(path_of(held), uid=held["metadata"]["uid"])
 
     def _beat(self) -> None:
         while not self._stopped.wait(RENEW_SECONDS):
-            for path, uid in self._uids.copy().items():
-                # Whatever a lost lease leads to is reported by the case that depends on it.
-                with suppress(EnvironmentFault):
-                    self._api.patch(
-                        path, {"metadata": {"uid": uid}, "spec": {"renewTime": _stamp(self._api)}}
-                    )
+            in_parallel(self._renew, list(self._uids))
+
+    def _renew(self, path: str) -> None:
+        # Whatever a lost lease leads to is reported by the case that depends on it.
+        with suppress(EnvironmentFault):
+            if uid := self._uids.get(path):
+                self._api.patch(path, {"metadata": {"uid": uid}, "spec": {"renewTime": _stamp(self._api)}})

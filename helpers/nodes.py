@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import count
 
@@ -10,6 +9,7 @@ from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.leases import NODE_LEASES, lease
 from kubeplace.helpers.objects import HOSTNAME, condition, merged, node_affinity, pod, rule, taint, term
+from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.waiting import SCHEDULING, eventually
@@ -55,11 +55,8 @@ class SyntheticNodes:
         with self._changing_count(len(manifests)):
             total = len(self.written) + len(manifests)
             prepared = [self._prepared(manifest, total) for manifest in manifests]
-            if len(prepared) < _MANY:
-                created = [self._create(manifest) for manifest in prepared]
-            else:
-                with ThreadPoolExecutor(4) as pool:
-                    created = list(pool.map(self._create, prepared))
+            many = len(prepared) >= _MANY
+            created = in_parallel(self._create, prepared) if many else list(map(self._create, prepared))
         self._mark_shared_images(created)
         return [name_of(each) for each in created]
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from kubeplace.helpers.budgets import budget, create_counted
 from kubeplace.helpers.decision import Decision
-from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.objects import condition, named, node, pinned, pod, priority_class, slots
 from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
@@ -57,14 +57,7 @@ class Contest:
 
     def guard(self, labels: Mapping[str, str], *, healthy: int, keep: int) -> None:
         """Give the `healthy` pods with these labels a disruption budget, known to the scheduler."""
-        path = path_of(self._sandbox.create(_budget("guard", labels, keep)))
-        eventually(
-            lambda: self._sandbox.api.get(path)["status"],
-            lambda status: status["currentHealthy"] == healthy,
-            what="the disruption controller to count the budget's pods",
-            within=SCHEDULING,
-            blame=EnvironmentFault,
-        )
+        create_counted(self._sandbox, budget("guard", labels, keep), healthy)
         self._confirm_budgets()
 
     def enter(self, manifest: Manifest) -> Decision:
@@ -86,7 +79,7 @@ class Contest:
         So one more is made, for a pod that would otherwise be the victim, on a node of its own.
         """
         sandbox, labels = self._sandbox, {"role": "canary"}
-        sandbox.create(_budget("canary", labels, keep=1))
+        sandbox.create(budget("canary", labels, keep=1))
         [perch] = sandbox.nodes(node(offers={_CANARY: "2"}))
 
         def claimant(priority: int, labels: Mapping[str, str] | None = None) -> Manifest:
@@ -110,12 +103,3 @@ class Contest:
 
 def is_spared(manifest: Manifest) -> bool:
     return "deletionTimestamp" not in manifest["metadata"] and not condition(manifest, "DisruptionTarget")
-
-
-def _budget(name: str, labels: Mapping[str, str], keep: int) -> Manifest:
-    return {
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": name},
-        "spec": {"minAvailable": keep, "selector": {"matchLabels": dict(labels)}},
-    }

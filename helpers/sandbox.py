@@ -1,10 +1,11 @@
 """One case's own corner of a cluster: a namespace, synthetic nodes, and pods confined to them."""
 
 from contextlib import ExitStack
+from http import HTTPStatus
 from itertools import count
 from typing import Self
 
-from kubeplace.helpers.api import unless_conflict
+from kubeplace.helpers.api import unless
 from kubeplace.helpers.barrier import settle
 from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision, Expected, score_table
@@ -186,7 +187,7 @@ class Sandbox:
         if self.cluster.shared:
             # Pods are refused until this account exists, and its controller may be slow.
             metadata = {"name": "default", "namespace": self.name, "labels": self.labels}
-            with unless_conflict():
+            with unless(HTTPStatus.CONFLICT):
                 self.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
 
     def _close_namespace(self) -> None:

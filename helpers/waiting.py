@@ -2,7 +2,9 @@
 
 import reprlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
@@ -36,6 +38,20 @@ SCHEDULING = Deadline("scheduling", 60)
 START_UP = Deadline("start-up", 90)
 
 
+_GUARD_SECONDS = 0.25
+_guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("guards", default=())
+
+
+@contextmanager
+def guarded(check: Callable[[], None]) -> Iterator[None]:
+    """Have every wait in the block run `check` now and then, so that a dead program ends it at once."""
+    before = _guards.set((*_guards.get(), check))
+    try:
+        yield
+    finally:
+        _guards.reset(before)
+
+
 class Hopeless(Exception):
     """Raised by an observation to say that waiting longer cannot help."""
 
@@ -48,12 +64,16 @@ class _Observer(Generic[T]):
     now: Callable[[], float]
 
     def __post_init__(self) -> None:
-        self.started = self.last_look = self.now()
+        self.started = self.last_look = self._guarded = self.now()
         self.seen: list[T] = []
         self.error: BaseException | None = None
 
     def look(self) -> T:
         self.last_look = self.now()
+        if self.last_look - self._guarded >= _GUARD_SECONDS:
+            self._guarded = self.last_look
+            for check in _guards.get():
+                check()
         try:
             self.seen = [self.observe()]
         except Exception as error:

@@ -18,7 +18,7 @@ __tracebackhide__ = True
 
 # A connection that dies silently is replaced after this long, well inside any deadline.
 _STREAM_SECONDS = 15
-_CHECK_EVERY = 0.25
+_LOOK_EVERY = 0.25
 
 
 class Watch:
@@ -60,11 +60,8 @@ class Watch:
             self._changed.clear()
             return observe(self.current())
 
-        def pause(seconds: float) -> None:
-            if not self._changed.wait(seconds):
-                self._api.check()
-
-        return eventually(look, holds, what=what, within=within, every=_CHECK_EVERY, pause=pause, blame=blame)
+        pause = self._changed.wait
+        return eventually(look, holds, what=what, within=within, every=_LOOK_EVERY, pause=pause, blame=blame)
 
     def close(self) -> None:
         self._closed.set()

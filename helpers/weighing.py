@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from itertools import product
 
 from kubeplace.helpers.barrier import settle
-from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Expected, aligned
+from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Expected
 from kubeplace.helpers.errors import Unavailable, WrongBehaviour
 from kubeplace.helpers.nodes import SANDBOX_LABEL, SyntheticNodes
 from kubeplace.helpers.objects import (
@@ -26,6 +26,7 @@ from kubeplace.helpers.objects import (
 )
 from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.pods import Pods
+from kubeplace.helpers.text import aligned
 
 __tracebackhide__ = True
 

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -32,15 +32,22 @@ def parser_for(command: str) -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    return status_of(_dispatch, list(sys.argv[1:] if arguments is None else arguments))
+
+
+def status_of(command: Callable[[list[str]], int], arguments: list[str]) -> int:
+    """Run a command. Bad input or a broken environment is one line and a status, with no traceback."""
     try:
-        command = _choose(arguments[:1])
-        return int(import_module(f"kubeplace.runner.commands.{command}").main(list(arguments[1:])))
+        return command(arguments)
     except (BadInput, EnvironmentFault, Unavailable) as error:
         print(f"kubeplace: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, BadInput) else ENVIRONMENT_FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _dispatch(arguments: list[str]) -> int:
+    return int(import_module(f"kubeplace.runner.commands.{_choose(arguments[:1])}").main(arguments[1:]))
 
 
 def _choose(first: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.diagnostics import log_lines_of, objects_of
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.waiting import guarded
 from kubeplace.runner.lifecycle import LIFECYCLE
 from kubeplace.runner.verdicts import RECORD
 
@@ -23,7 +24,7 @@ def case_record(request: pytest.FixtureRequest) -> CaseRecord:
 
 
 @pytest.fixture
-def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
+def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Iterator[Cluster]:
     """The target's cluster. Skips if it lacks what the case's `needs` and `since` markers ask for."""
     running = request.config.stash[LIFECYCLE].cluster()
     case_record.versions |= running.versions
@@ -31,7 +32,8 @@ def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
     for since in request.node.iter_markers("since"):
         running.require_release(*since.args)
     running.require(*(need for marker in request.node.iter_markers("needs") for need in marker.args))
-    return running
+    with guarded(running.api.check):
+        yield running
 
 
 @pytest.fixture

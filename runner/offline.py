@@ -9,8 +9,8 @@ from pathlib import Path
 from kubeplace.clusters.cache import cache_dir
 from kubeplace.clusters.offline import NodeImage, check_machine
 from kubeplace.clusters.programs import MODULE_OF, PACKAGE_OF
-from kubeplace.helpers.errors import BadInput, EnvironmentFault
-from kubeplace.runner.cli import BAD_INPUT, ENVIRONMENT_FAILED, INTERRUPTED, Parser
+from kubeplace.helpers.errors import BadInput
+from kubeplace.runner.cli import Parser, status_of
 from kubeplace.runner.options import add_program_options
 from kubeplace.runner.versions import add_version_options, programs_from
 
@@ -50,10 +50,4 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main(sys.argv[1:]))
-    except (BadInput, EnvironmentFault) as error:
-        print(f"kubeplace: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT if isinstance(error, BadInput) else ENVIRONMENT_FAILED)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+    sys.exit(status_of(main, sys.argv[1:]))

@@ -3,7 +3,7 @@
 import pytest
 
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
-from kubeplace.helpers.waiting import Deadline, Hopeless, consistently, eventually
+from kubeplace.helpers.waiting import Deadline, Hopeless, consistently, eventually, guarded
 
 TEN = Deadline("ten", 10)
 
@@ -57,6 +57,20 @@ def test_a_broken_environment_is_neither_retried_nor_called_wrong_behaviour():
     script = Script(1, EnvironmentFault())
     with pytest.raises(EnvironmentFault):
         consistently(script, what="it", during=5, **script.clock)
+
+
+@pytest.mark.parametrize("wait", [wait_for_three, lambda it: consistently(it, what="", during=9, **it.clock)])
+def test_a_guard_ends_any_wait_in_its_block_and_none_after(wait):
+    script = Script(1, 1, 1, 1, 3)
+
+    def check():
+        if script.time >= 2:
+            raise EnvironmentFault("it died")
+
+    with guarded(check), pytest.raises(EnvironmentFault, match="it died"):
+        wait(script)
+    assert script.time == 2
+    assert wait(script) == 3
 
 
 def test_a_stalled_machine_gets_one_look_past_the_deadline():

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from kubeplace.helpers.decision import DEFAULT_WEIGHTS, aligned
-from kubeplace.helpers.documents import printable
+from kubeplace.helpers.decision import DEFAULT_WEIGHTS
 from kubeplace.helpers.explaining.notes import listed
 from kubeplace.helpers.explaining.placement import Placement
+from kubeplace.helpers.text import aligned, printable
 
 MOST_NODES = 10
 

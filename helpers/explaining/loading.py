@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from kubeplace.helpers.api import Api, ApiError
@@ -15,11 +14,9 @@ from kubeplace.helpers.explaining.notes import Notes
 from kubeplace.helpers.explaining.workloads import WORKLOADS
 from kubeplace.helpers.explaining.world import Arrival, World
 from kubeplace.helpers.objects import containers_of
+from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import Manifest, collection, path_of
 
-T = TypeVar("T")
-
-_THREADS = 4
 _UNKNOWN_FIELD = re.compile(r'unknown field \\"(.*?)\\"')
 _INDEX = re.compile(r"\[\d+\]")
 _REFUSALS = (400, 403, 413, 422)
@@ -53,7 +50,7 @@ class Loader:
         images = {each["image"] for pod in pods for each in containers_of(pod)}
         images |= {f"{name}:latest" for name in images}
         nodes = [_holding_only(node, images) for node in world.nodes]
-        _in_parallel(lambda entry: self.create(entry, notes), [*nodes, *world.others, *world.running])
+        in_parallel(lambda entry: self.create(entry, notes), [*nodes, *world.others, *world.running])
 
     def create(self, entry: Entry, notes: Notes) -> None:
         path = path_of(entry.manifest)
@@ -76,11 +73,11 @@ class Loader:
             started = f"{_EPOCH + timedelta(seconds=ranked[0]):%Y-%m-%dT%H:%M:%SZ}"
             self._api.patch(f"{path_of(ranked[1].manifest)}/status", {"status": {"startTime": started}})
 
-        _in_parallel(stamp, enumerate(by_age))
+        in_parallel(stamp, enumerate(by_age))
 
     def clear(self) -> None:
         """Namespaces stay, since no controller finishes their removal. An empty one affects nothing."""
-        _in_parallel(self._api.delete, [path for path in self.made if not _is_namespace(path)])
+        in_parallel(self._api.delete, [path for path in self.made if not _is_namespace(path)])
         self.made.clear()
 
     def _put_namespace(self, entry: Entry, notes: Notes) -> None:
@@ -122,12 +119,3 @@ def _cause(message: str) -> str:
 
 def _is_namespace(path: str) -> bool:
     return path.rpartition("/")[0] == collection("v1", "Namespace")
-
-
-def _in_parallel(action: Callable[[T], object], items: Iterable[T]) -> None:
-    pool = ThreadPoolExecutor(_THREADS)
-    try:
-        for _ in pool.map(action, items):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -9,10 +9,11 @@ from typing import Any, BinaryIO, Self
 
 import yaml
 
-from kubeplace.helpers.documents import Document, Place, describe, dotted, parse, printable
+from kubeplace.helpers.documents import Document, Place, describe, dotted, parse
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import MIB
 from kubeplace.helpers.paths import Manifest
+from kubeplace.helpers.text import printable
 
 MAX_FILE_BYTES = 512 * MIB
 STANDARD_INPUT = "-"

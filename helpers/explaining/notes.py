@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kubeplace.helpers.documents import printable
+from kubeplace.helpers.text import printable
 
 
 class Notes:

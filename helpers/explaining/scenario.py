@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from kubeplace.helpers.documents import Document, dotted, printable
+from kubeplace.helpers.documents import Document, dotted
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.explaining.manifests import Entry, entries_at, read_documents, read_manifests
+from kubeplace.helpers.text import printable
 
 Text = Annotated[str, Field(min_length=1)]
 Source = Text | dict[str, Any]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from kubeplace.helpers.text import printable
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.reports.compare import compare
 from kubeplace.runner.reports.model import Report
@@ -35,12 +36,7 @@ def main(arguments: list[str]) -> int:
     }
     for title, lines in sections.items():
         if lines:
-            print(f"{title} ({len(lines)}):", *(f"  {_plain(line)}" for line in lines), sep="\n")
+            print(f"{title} ({len(lines)}):", *(f"  {printable(line)}" for line in lines), sep="\n")
     if not any(sections.values()):
         print(f"no change in {len(new.cases)} cases")
     return 1 if changes.regressions else 0
-
-
-def _plain(line: str) -> str:
-    """A report holds text from a cluster, which must not drive the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

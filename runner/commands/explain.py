@@ -7,12 +7,12 @@ import signal
 from contextlib import closing
 
 from kubeplace.clusters.stage import Stage
-from kubeplace.helpers.documents import printable
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.explaining.explanation import MOST_NODES, as_json, as_text
 from kubeplace.helpers.explaining.manifests import STANDARD_INPUT, read_manifests
 from kubeplace.helpers.explaining.workloads import WORKLOADS
 from kubeplace.helpers.explaining.world import World, world_of
+from kubeplace.helpers.text import printable
 from kubeplace.helpers.waiting import Deadline
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import (

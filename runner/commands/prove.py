@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.helpers.decision import aligned
 from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.text import aligned
 from kubeplace.runner.cli import ENVIRONMENT_FAILED, parser_for
 from kubeplace.runner.options import add_program_options
 from kubeplace.runner.proof.catalogue import SABOTAGES

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from kubeplace.helpers.decision import aligned
+from kubeplace.helpers.text import aligned
 from kubeplace.runner.reports.model import Report, Verdict
 
 _COLOURS = {"success": "green", "partial": "yellow", "failure": "red"}
