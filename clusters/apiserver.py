@@ -21,7 +21,7 @@ READY_BUT_FOR_SYSTEM_CLASSES = "/readyz?exclude=poststarthook/scheduling/bootstr
 
 
 def start_etcd(group: ProcessGroup, program: Path) -> None:
-    group.serve(
+    etcd = group.serve(
         "etcd",
         [
             program,
@@ -36,6 +36,7 @@ def start_etcd(group: ProcessGroup, program: Path) -> None:
             "--election-timeout=50",
         ],
     )
+    group.end_with(etcd)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,10 @@ from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.release import Release
+
+# kubernetes/kubernetes issue 124930.
+_CRASH_ON_A_MISSING_NODE = ("1.27.14", "1.28.10", "1.29.5", "1.30.0", "1.30.1")
 
 
 class ExistingTarget(Target):
@@ -46,6 +50,10 @@ class ExistingTarget(Target):
             )
         if not self.settings.allow_synthetic_nodes:
             lacks[Need.SYNTHETIC_NODES] = "pass --allow-synthetic-nodes to consent to them"
+        elif str(Release.parse(self.version)) in _CRASH_ON_A_MISSING_NODE:
+            lacks[Need.SYNTHETIC_NODES] = (
+                f"upgrade from {self.version}: its scheduler crashes if a DaemonSet's pod outlives its node"
+            )
         cluster = Cluster(
             self.api,
             self.kubeconfig.save(self.group),

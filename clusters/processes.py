@@ -100,6 +100,16 @@ class ProcessGroup:
         self.services[name] = self.spawn(name, command, env or {})
         return self.services[name]
 
+    def end_with(self, vital: Process) -> None:
+        """Kill the other services when this one ends. A request to one of them would wait for it."""
+
+        def follow() -> None:
+            vital.child.wait()
+            for process in list(self.services.values()):
+                process.child.kill()
+
+        threading.Thread(target=follow, name=f"follower of {vital.name}", daemon=True).start()
+
     def capture(
         self,
         command: Sequence[str | Path],

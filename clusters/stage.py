@@ -65,7 +65,7 @@ class Stage(LocalTarget):
 
         def restart() -> ScoreLog:
             self._stop_scheduler()
-            extenders = [listener.extender]
+            extenders = [listener.extender, *map(_uncalled, scheduler.config.get("extenders") or [])]
             scheduler.start(
                 self.group, self.apiserver.kubeconfig, profiles=whole + probing, extenders=extenders
             )
@@ -83,6 +83,9 @@ class Stage(LocalTarget):
             _remark_on_sample(placed, scheduler, world)
         if scheduler.config.get("extenders"):
             world.notes.add("the scheduler configuration's extenders were not called")
+        budgets = any(each.kind == "PodDisruptionBudget" for each in world.others)
+        if budgets and sum(bool(each.preempted) for each in placements) > 1:
+            world.notes.add("each preemption saw the disruption budgets as given, with nothing spent")
         _remark_on_release(world, Release.parse(self.versions[_SCHEDULER]))
         return placements
 
@@ -103,6 +106,11 @@ class Stage(LocalTarget):
         if process := self.group.services.pop(_SCHEDULER, None):
             process.kill()
             process.log.unlink()
+
+
+def _uncalled(extender: Manifest) -> Manifest:
+    """With no verb and no real address. The resources that it has the scheduler ignore still count."""
+    return {"urlPrefix": "http://127.0.0.1:1", "managedResources": extender.get("managedResources")}
 
 
 def _for_scheduler(pod: Manifest, scheduler: Scheduler, notes: Notes) -> Manifest:

@@ -1,5 +1,6 @@
 """Pods that burn CPU on real nodes: getting them placed, pulled and running, or saying why not."""
 
+import math
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ __tracebackhide__ = True
 AUTOSCALER = Deadline("autoscaler's answer", 60)
 SCALE_UP = Deadline("scale-up", 1200)
 PULL_RETRIES = Deadline("pull retries", 120)
+_MEASURING = Deadline("measuring", 300)
 _SCALING_UP = {"TriggeredScaleUp", "Nominated"}  # cluster-autoscaler's event, and Karpenter's
 _PULL_FAILED = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 _FOR_GOOD = re.compile(
@@ -62,6 +64,9 @@ class Burners:
 
     def __init__(self, sandbox: Sandbox, platform: Platform, pool: Mapping[str, str] | None = None) -> None:
         self.sandbox, self.platform = sandbox, platform
+        # If the run is killed, the kubelet ends the pods: later than any run that lives would.
+        waits = (AUTOSCALER, SCALE_UP, platform.start, _MEASURING)
+        self._life_seconds = math.ceil(sum(max(each.seconds, each.unscaled) for each in waits))
         self._nodes = RealNodes(sandbox, platform.os, pool, platform.taints)
         self._may_scale_up = bool(pool)
         self.limits: dict[str, str] = {}
@@ -95,6 +100,8 @@ class Burners:
             within=self.platform.start,
             blame=EnvironmentFault,
         )
+        for node in self.witnesses:
+            self._nodes.rely_on(node)
 
     def current(self, name: str) -> Manifest:
         """The pod as it is now. One that was taken away or turned out says nothing about limits."""
@@ -113,7 +120,7 @@ class Burners:
 
     def _pod(self, script: str, resources: Manifest) -> Manifest:
         workloads, command = self.sandbox.cluster.workloads, [*self.platform.shell, script]
-        spec: Manifest = {"os": {"name": self.platform.os}}
+        spec: Manifest = {"os": {"name": self.platform.os}, "activeDeadlineSeconds": self._life_seconds}
         main = container(image=workloads.linux_image, command=command, resources=resources)
         if self.platform.os == LINUX.os:
             return self._nodes.confined(pod(containers=[main], **spec))

@@ -17,6 +17,7 @@ STATS = Deadline("stats", 120)
 """What the kubelets may take beyond the window."""
 _OVERTIME_SECONDS = 60
 _POLL_SECONDS = 1
+_LOST_BY_THE_NODE = ("Unknown", "ContainerStatusUnknown")
 
 
 class _Silent(EnvironmentFault):
@@ -129,6 +130,8 @@ class CpuMeter:
             end = status.get("state", {}).get("terminated") or status.get("lastState", {}).get(
                 "terminated", {}
             )
+            if end.get("reason") in _LOST_BY_THE_NODE:
+                raise EnvironmentFault(f"{self._label(name)} was lost when its node or runtime restarted")
             return f"stopped or restarted ({end.get('reason')}, exit code {end.get('exitCode')})"
         if name in self._counters_reset:
             return "restarted: its CPU counter fell"

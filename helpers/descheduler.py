@@ -10,7 +10,7 @@ from kubeplace.helpers.budgets import budget, create_counted
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.nodes import SANDBOX_LABEL
-from kubeplace.helpers.objects import condition, merged, pod
+from kubeplace.helpers.objects import condition, merged, pod, quantity, replica_set
 from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import REQUEST, eventually
@@ -178,14 +178,11 @@ class Descheduler:
         """A real object, or the garbage collector would take the pods. It makes and controls none itself."""
         if (home.name, kind) not in self._owners:
             nothing = {"kubeplace.test/nothing": kind}
-            template = home.confined(pod(nothing, nodeSelector=nothing))
-            spec = {
-                "selector": {"matchLabels": nothing},
-                "template": {part: template[part] for part in ("metadata", "spec")},
-                **({"replicas": 0} if kind == "ReplicaSet" else {}),
-            }
+            owner = replica_set("owner", home.confined(pod(nodeSelector=nothing)), nothing, replicas=0)
+            if kind != "ReplicaSet":
+                del owner["spec"]["replicas"]
             identity = {"apiVersion": "apps/v1", "kind": kind}
-            created = home.create(identity | {"metadata": {"name": "owner"}, "spec": spec})
+            created = home.create(owner | identity)
             self._owners[home.name, kind] = identity | {"name": "owner", "uid": created["metadata"]["uid"]}
         return self._owners[home.name, kind]
 
@@ -206,11 +203,9 @@ def _was_evicted(manifest: Manifest) -> bool:
 
 
 def _take_half(pods: list[Manifest], offered: dict[str, str]) -> bool:
-    from kubernetes.utils.quantity import parse_quantity
-
     cpu = sum(
-        parse_quantity(each.get("resources", {}).get("requests", {}).get("cpu", 0))
+        quantity(each.get("resources", {}).get("requests", {}).get("cpu", 0))
         for manifest in pods
         for each in manifest["spec"]["containers"]
     )
-    return bool(2 * len(pods) >= int(offered["pods"]) or 2 * cpu > parse_quantity(offered.get("cpu", 0)))
+    return 2 * len(pods) >= int(offered["pods"]) or 2 * cpu > quantity(offered.get("cpu", 0))

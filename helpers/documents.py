@@ -4,6 +4,7 @@ Values are built straight from libyaml's events. PyYAML's own loader takes sever
 on a dump of nodes, keeps the last of two equal keys, and reads the label `1.10` as the number 1.1.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable
@@ -29,6 +30,8 @@ _WORDS: dict[str, bool | None] = {
     for word in words.split(" ")
     for spelling in (word, word.title(), word.upper())
 }
+# JSON's way to escape a character such as an emoji, which libyaml refuses.
+_ESCAPED_PAIR = re.compile(rb"\\(?:\\|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _OCTAL = re.compile(r"0o?[0-7]{1,30}")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
@@ -39,7 +42,10 @@ _TEXT_WITHIN = frozenset(
 )
 # Only as lists: a scheduler plugin's `args` is a mapping, with real numbers in it.
 _TEXT_LISTS = frozenset({"args", "command", "names"})
-_TEXT_KEYS = frozenset({"description", "image", "key", "name", "namespace", "node", "nodeName", "pod"})
+_TEXT_KEYS = frozenset(
+    {"description", "image", "key", "name", "namespace", "node", "nodeName", "pod"}
+    | {"cluster", "current-context", "user"}
+)
 _TEXT_PAIRS = frozenset({("tolerations", "value"), ("conditions", "status")})
 
 
@@ -56,7 +62,7 @@ class Document:
 def parse(content: bytes) -> list[Document]:
     """The documents that are not empty. Raises YAMLError."""
     # Given bytes, libyaml deals with byte-order marks and UTF-16.
-    return _Builder(content).documents()
+    return _Builder(_ESCAPED_PAIR.sub(_as_one_escape, content)).documents()
 
 
 def read_mapping(path: Path, role: str) -> dict[str, Any]:
@@ -174,6 +180,10 @@ class _Builder:
         if self._aliased > _MAX_ALIASED_VALUES:
             raise _mistake(event, f"aliases repeat more than {_MAX_ALIASED_VALUES:,} values")
         return value
+
+
+def _as_one_escape(match: re.Match[bytes]) -> bytes:
+    return match[0] if len(match[0]) == 2 else b"\\U%08x" % ord(json.loads(b'"%s"' % match[0]))
 
 
 def _number_or_text(text: str) -> float | str:

@@ -178,7 +178,11 @@ class Karmada:
         self._await_policies([PP, *(policy.kind for policy in self._policies)])
         self._create_deployment(name)
         copies = self.federation.copies[2]
-        self._until(lambda: name in copies.current(), what="a second Deployment to reach member 2")
+        self._until(
+            lambda: name in copies.current(),
+            what="a second Deployment to reach member 2",
+            blame=EnvironmentFault,
+        )
         return self._read()
 
     def is_taken_by(self, policy: Policy) -> bool:

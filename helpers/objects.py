@@ -174,12 +174,26 @@ def priority_class(name: str, value: int, **fields: Any) -> Manifest:
     return kind | {"metadata": {"name": name}, "value": value, **fields}
 
 
+def replica_set(name: str, template: Manifest, labels: Mapping[str, str], replicas: int = 1) -> Manifest:
+    """Its pods are like the pod `template`, and it knows them by `labels`."""
+    labelled = {"metadata": merged(template["metadata"], {"labels": labels}), "spec": template["spec"]}
+    spec = {"replicas": replicas, "selector": {"matchLabels": dict(labels)}, "template": labelled}
+    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
+
+
 def taint(key: str, effect: str = "NoSchedule", value: str = "") -> Manifest:
     return {"key": key, "value": value, "effect": effect}
 
 
 def containers_of(manifest: Manifest) -> list[Manifest]:
-    return [*manifest["spec"].get("initContainers", []), *manifest["spec"]["containers"]]
+    return [*manifest["spec"].get("initContainers", []), *manifest["spec"].get("containers", [])]
+
+
+def quantity(text: str | float) -> float:
+    """As in `500m` or `1k`."""
+    from kubernetes.utils.quantity import parse_quantity
+
+    return float(parse_quantity(text))
 
 
 def condition(manifest: Manifest, kind: str) -> Manifest:

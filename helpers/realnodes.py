@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 
 from kubeplace.helpers.cluster import RUN_LABEL, Need
 from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
-from kubeplace.helpers.objects import condition, merged, node_affinity, pod, rule, term
+from kubeplace.helpers.nodes import SANDBOX_LABEL
+from kubeplace.helpers.objects import condition, merged, node_affinity, pod, quantity, rule, term
 from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import Deadline
@@ -17,6 +19,8 @@ POD_START = Deadline("pod start", 300)
 OS_LABEL = "kubernetes.io/os"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PAGE = 500
+_IDLE_LIFE_SECONDS = 3600
+_NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 def selector_text(labels: Mapping[str, str]) -> str:
@@ -68,6 +72,36 @@ class RealNodes:
             )
         return found
 
+    def pick(self, count: int) -> list[Manifest]:
+        """So many usable nodes that have room for a pod. The case is an error if they don't stay so."""
+        picked = list(islice(filter(self._has_room, self.at_least(count)), count))
+        if len(picked) < count:
+            raise Unavailable(
+                f"needs {count} node(s) with {self} and room for a pod; there are {len(picked)}"
+            )
+
+        def check() -> None:
+            for name in map(name_of, picked):
+                if not (self._is_open(now := self._current(name)) and self._has_room(now)):
+                    raise EnvironmentFault(f"the node {name} stopped taking pods during the case")
+
+        self._sandbox.record.checks.append(check)
+        return picked
+
+    def rely_on(self, name: str) -> None:
+        """Make the case an error if this node goes or restarts."""
+
+        def boot() -> object:
+            return self._current(name)["status"]["nodeInfo"].get("bootID")
+
+        before = boot()
+
+        def check() -> None:
+            if boot() != before:
+                raise EnvironmentFault(f"the node {name} restarted during the case")
+
+        self._sandbox.record.checks.append(check)
+
     def confined(self, manifest: Manifest) -> Manifest:
         """The pod or pod template, able to land on these nodes only."""
         spec: Manifest = {
@@ -89,7 +123,8 @@ class RealNodes:
 
     def schedule(self, manifest: Manifest) -> Decision:
         pods = self._sandbox.pods
-        return self._sandbox.noted(pods.answer(pods.create(self.confined(manifest))))
+        mortal = merged({"spec": {"activeDeadlineSeconds": _IDLE_LIFE_SECONDS}}, self.confined(manifest))
+        return self._sandbox.noted(pods.answer(pods.create(mortal)))
 
     def label(self, name: str, key: str, value: str | None) -> None:
         """Set or remove a label of our own until the case ends. Never in somebody else's cluster."""
@@ -100,6 +135,20 @@ class RealNodes:
 
     def _labelled(self, labels: Mapping[str, str]) -> list[Manifest]:
         return self._api.items(NODES, labelSelector=f"{selector_text(labels)},!{RUN_LABEL}".lstrip(","))
+
+    def _current(self, name: str) -> Manifest:
+        # Listed, because the least role may not get a node.
+        for found in self._api.items(NODES, fieldSelector=f"metadata.name={name}"):
+            return found
+        raise EnvironmentFault(f"the node {name} went away during the case")
+
+    def _has_room(self, node: Manifest) -> bool:
+        others = self._api.items(
+            collection("v1", "Pod"),
+            fieldSelector=f"spec.nodeName={name_of(node)},{_NOT_FINISHED}",
+            labelSelector=f"{SANDBOX_LABEL}!={self._sandbox.name}",
+        )
+        return len(others) < quantity(node["status"]["allocatable"]["pods"])
 
     def _is_open(self, node: Manifest) -> bool:
         taints = [each for each in node["spec"].get("taints", []) if each["effect"] != "PreferNoSchedule"]

@@ -27,6 +27,8 @@ class CaseRecord:
     """Measurements over time, for plots."""
     versions: dict[str, str] = field(default_factory=dict)
     """The version of each component that took part."""
+    guards: list[Callable[[], None]] = field(default_factory=list)
+    """Checks that cost next to nothing, and so run during every wait of the case too."""
     checks: list[Callable[[], None]] = field(default_factory=list)
     """Run when the case ends, pass or fail. One that raises turns the verdict into an error."""
     diagnostics: list[Callable[[], dict[str, str]]] = field(default_factory=list)

@@ -15,7 +15,7 @@ from kubeplace.helpers.objects import containers_of, merged, pinned
 from kubeplace.helpers.paths import NAMESPACES, Manifest, name_of, path_of
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.record import CaseRecord, Evidence
-from kubeplace.helpers.waiting import SCHEDULING
+from kubeplace.helpers.waiting import RETRY
 from kubeplace.helpers.weighing import weigh
 
 __tracebackhide__ = True
@@ -119,7 +119,7 @@ class Sandbox:
             lambda pods: Decision(pods[name]) if name in pods else None,
             lambda seen: seen and seen.node,
             what=f"{name} to be bound",
-            within=SCHEDULING,
+            within=RETRY,
         )
         return self.noted(Decision(self.pods.watch.current()[name]))
 

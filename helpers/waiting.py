@@ -1,5 +1,6 @@
 """Waiting for a fact (`eventually`), and checking that one stays true (`consistently`)."""
 
+import math
 import reprlib
 import time
 from collections.abc import Callable, Iterator
@@ -26,26 +27,28 @@ class Deadline:
 
     name: str
     unscaled: float
+    at_most: float = math.inf
     scale: ClassVar[float] = 1.0
 
     @property
     def seconds(self) -> float:
-        return self.unscaled * Deadline.scale
+        return min(self.unscaled * Deadline.scale, self.at_most)
 
 
 REQUEST = Deadline("request", 30)
 SCHEDULING = Deadline("scheduling", 60)
+# After five minutes the scheduler tries every pending pod, which would hide a retry that it missed.
+RETRY = Deadline("retry", 60, at_most=240)
 START_UP = Deadline("start-up", 90)
 
 
-_GUARD_SECONDS = 0.25
 _guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("guards", default=())
 
 
 @contextmanager
-def guarded(check: Callable[[], None]) -> Iterator[None]:
-    """Have every wait in the block run `check` now and then, so that a dead program ends it at once."""
-    before = _guards.set((*_guards.get(), check))
+def guarded(*checks: Callable[[], None]) -> Iterator[None]:
+    """Have every wait in the block run these before each look, so that a dead program ends it at once."""
+    before = _guards.set(checks)
     try:
         yield
     finally:
@@ -64,16 +67,14 @@ class _Observer(Generic[T]):
     now: Callable[[], float]
 
     def __post_init__(self) -> None:
-        self.started = self.last_look = self._guarded = self.now()
+        self.started = self.last_look = self.now()
         self.seen: list[T] = []
         self.error: BaseException | None = None
 
     def look(self) -> T:
         self.last_look = self.now()
-        if self.last_look - self._guarded >= _GUARD_SECONDS:
-            self._guarded = self.last_look
-            for check in _guards.get():
-                check()
+        for check in _guards.get():
+            check()
         try:
             self.seen = [self.observe()]
         except Exception as error:

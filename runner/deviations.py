@@ -9,6 +9,7 @@ from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.lifecycle import is_worker
 from kubeplace.runner.reporting import NOTES
 from kubeplace.runner.reports.cases import case_id
+from kubeplace.runner.verdicts import WRONG_BEHAVIOUR
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -58,7 +59,9 @@ class Deviations:
             for entry in self._entries_for(item.nodeid):
                 unmatched.discard(entry)
                 # Only wrong behaviour is accepted, never a broken environment.
-                accepted = pytest.mark.xfail(raises=AssertionError, strict=False, reason=self._reasons[entry])
+                accepted = pytest.mark.xfail(
+                    raises=WRONG_BEHAVIOUR, strict=False, reason=self._reasons[entry]
+                )
                 item.add_marker(accepted, append=False)
         if is_worker(self._config):
             self._config.workeroutput["kubeplace_unmatched"] = sorted(unmatched)  # type: ignore[attr-defined]

@@ -9,7 +9,6 @@ from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.diagnostics import log_lines_of, objects_of
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.waiting import guarded
 from kubeplace.runner.lifecycle import LIFECYCLE
 from kubeplace.runner.verdicts import RECORD
 
@@ -24,16 +23,15 @@ def case_record(request: pytest.FixtureRequest) -> CaseRecord:
 
 
 @pytest.fixture
-def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Iterator[Cluster]:
+def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
     """The target's cluster. Skips if it lacks what the case's `needs` and `since` markers ask for."""
     running = request.config.stash[LIFECYCLE].cluster()
     case_record.versions |= running.versions
-    case_record.checks.append(running.api.check)
+    case_record.guards.append(running.api.check)
     for since in request.node.iter_markers("since"):
         running.require_release(*since.args)
     running.require(*(need for marker in request.node.iter_markers("needs") for need in marker.args))
-    with guarded(running.api.check):
-        yield running
+    return running
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Un
 from kubeplace.helpers.federation import Federation
 from kubeplace.helpers.karmada import RACE_RATE, Karmada
 from kubeplace.helpers.record import CaseRecord
-from kubeplace.helpers.waiting import guarded
 from kubeplace.runner import subjects
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker, uncaptured
 from kubeplace.runner.ordering import uses
@@ -156,8 +155,9 @@ def federation(pytestconfig: pytest.Config) -> Iterator[Federation]:
 def karmada(case_record: CaseRecord, federation: Federation) -> Iterator[Karmada]:
     """The case's own Deployment and policies, removed afterwards, pass or fail."""
     case_record.versions |= federation.versions
+    case_record.guards.append(federation.api.check)
     case_record.checks.append(federation.check)
-    with guarded(federation.api.check), ExitStack() as cleanup:
+    with ExitStack() as cleanup:
         case = Karmada(federation, case_record, cleanup)
         case_record.figures["steps"] = case.steps
         case_record.diagnostics += [

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,10 +61,17 @@ class ScenarioFile(pytest.File):
             found = read_scenarios(self.path) if is_scenario(self.path) else []
         except BadInput as mistake:
             # As a case of its own it reaches the reports, and the other files still run.
-            yield ScenarioCase.of(self, self.path.stem, _refusal(mistake), 1)
+            yield ScenarioCase.of(self, _in_id(self.path.stem), _refusal(mistake), 1)
             return
+        taken: set[str] = set()
         for written in found:
-            yield ScenarioCase.of(self, written.name, _performance(written), written.document.line())
+            # Names may differ only in what an id cannot hold, and xdist runs one case for each id.
+            stem = _in_id(written.name)
+            name = next(
+                each for each in chain([stem], (f"{stem}.{n}" for n in count(2))) if each not in taken
+            )
+            taken.add(name)
+            yield ScenarioCase.of(self, name, _performance(written), written.document.line())
 
 
 class ScenarioCase(pytest.Function):
@@ -71,8 +79,7 @@ class ScenarioCase(pytest.Function):
 
     @classmethod
     def of(cls, file: ScenarioFile, name: str, body: Callable[..., None], line: int) -> "ScenarioCase":
-        # pytest and xdist give other characters a meaning in an id.
-        case = cls.from_parent(file, name=re.sub(r"[^\w.-]+", "-", name), callobj=body)
+        case = cls.from_parent(file, name=name, callobj=body)
         case.line = line
         case.add_marker("scenario")
         return case
@@ -118,6 +125,11 @@ class _Mistakes:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._seen and session.exitstatus == pytest.ExitCode.TESTS_FAILED:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+
+def _in_id(name: str) -> str:
+    """pytest and xdist give other characters a meaning."""
+    return re.sub(r"[^\w.-]+", "-", name)
 
 
 def _id(path: Path, parent: pytest.Collector) -> str:

@@ -7,10 +7,12 @@ import pytest
 
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, NewerThanRelease, Unavailable
 from kubeplace.helpers.record import CaseRecord
+from kubeplace.helpers.waiting import guarded
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
 from kubeplace.runner.reports.model import Verdict
 
 RECORD = pytest.StashKey[CaseRecord]()
+WRONG_BEHAVIOUR = (AssertionError, pytest.fail.Exception)
 
 
 def is_case(item: pytest.Item) -> bool:
@@ -54,17 +56,19 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
+    record = item.stash.get(RECORD, None) or CaseRecord()
     try:
-        yield
-    except Exception:
-        _check_environment(item)
+        with guarded(*record.guards):
+            yield
+    except (Exception, pytest.fail.Exception):
+        _check_environment(record)
         raise
-    _check_environment(item)
+    _check_environment(record)
 
 
-def _check_environment(item: pytest.Item) -> None:
+def _check_environment(record: CaseRecord) -> None:
     """A dead process or a lost node explains a wrong result, and voids a right one."""
-    for check in item.stash[RECORD].checks if RECORD in item.stash else ():
+    for check in (*record.guards, *record.checks):
         check()
 
 
@@ -103,7 +107,7 @@ def _verdict(report: pytest.TestReport, error: BaseException | None) -> Verdict:
     if report.passed:
         return Verdict.PASSED
     # With no exception, this is a strict expected failure that passed.
-    wrong = error is None or isinstance(error, (AssertionError, pytest.fail.Exception))
+    wrong = error is None or isinstance(error, WRONG_BEHAVIOUR)
     return Verdict.FAILED if wrong else Verdict.ERROR
 
 

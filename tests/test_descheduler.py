@@ -73,8 +73,9 @@ def test_a_descheduler_that_ignores_caps_fails_exactly_the_cases_about_them(kube
     [
         ('sys.argv.append("--dry-run")', 1, "assert set() == {'picky'}"),
         ('policy["apiVersion"] = "descheduler/v0"', 3, "the descheduler exited with status 1: "),
+        ("os.kill(os.getpid(), 9)", 3, "the descheduler was killed by signal 9"),
     ],
-    ids=["only-logs-the-eviction", "dies"],
+    ids=["only-logs-the-eviction", "dies", "is-killed"],
 )
 def test_an_idle_descheduler_is_a_failure_and_a_dead_one_an_error(kubeplace, change, status, said):
     result = kubeplace.run(*ONE, altered(kubeplace, change))

@@ -8,6 +8,9 @@ from itertools import count
 
 import pytest
 
+from kubeplace.clusters.existing import ExistingTarget
+from kubeplace.clusters.settings import Settings
+from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.paths import NODES
 from kubeplace.helpers.waiting import eventually
 
@@ -101,6 +104,14 @@ def test_a_run_in_which_nothing_could_run_is_not_green(kubeplace, theirs):
     assert kubeplace.run(*existing(theirs.basic, consent=False), *CORE).status == 5
     required = kubeplace.run(*existing(theirs.basic, consent=False), *CORE, "--require=core")
     assert (required.status, len(required.having("failure"))) == (1, 15)
+
+
+@pytest.mark.parametrize(("version", "offered"), [("v1.30.1-eks-1", False), ("v1.30.10", True)])
+def test_no_synthetic_node_is_made_where_it_could_crash_the_scheduler(theirs, version, offered):
+    settings = Settings("existing", kubeconfig=theirs.consenting, allow_synthetic_nodes=True)
+    with closing(ExistingTarget(settings)) as target:
+        target.version = version
+        assert target.connect().offers(Need.SYNTHETIC_NODES) == offered
 
 
 def test_each_missing_right_is_named_before_anything_changes(kubeplace, theirs):

@@ -53,6 +53,11 @@ def test_the_server_is_the_one_that_kubectl_would_use(tmp_path, monkeypatch, lis
     assert Kubeconfig.load(None).cluster["server"] == subprocess.check_output(kubectl, text=True)
 
 
+def test_an_unquoted_name_that_looks_like_a_number_is_text(tmp_path):
+    (tmp_path / "config").write_text(json.dumps(config("1.30", "old")).replace('"1.30"', "1.30"))
+    assert Kubeconfig.load(tmp_path / "config").cluster == {"server": "https://old.invalid"}
+
+
 def test_paths_are_relative_to_the_file_that_holds_them(tmp_path):
     content = config("a", "a")
     content["users"][0]["user"] = {"client-key": "keys/a.key", "exec": {"command": "./login"}}

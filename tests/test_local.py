@@ -9,33 +9,13 @@ import pytest
 
 from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.waiting import eventually
 
-from driving import CHECKOUT, PATIENCE, scheduler_config
+from driving import CHECKOUT, scheduler_config
+from endless import under_way
 
 CORE = ("-m", "core and (image_locality or node_affinity)")
 ONE_CASE = "suites/scheduler/test_preferred_affinity.py::test_score_follows_matching_weights[weights-add-up]"
 KIND = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
-# Stays mid-case, placing pods, until something stops it.
-ENDLESS = """
-from pathlib import Path
-from kubeplace.helpers.objects import node, pod
-
-def test_endless(sandbox):
-    (only,) = sandbox.nodes(node())
-    while True:
-        assert sandbox.admitting(pod()) == {only}
-        Path("under-way").touch()
-
-def test_next(sandbox):
-    assert sandbox.nodes(node())
-"""
-
-
-def under_way(kubeplace, *arguments):
-    process = kubeplace.start_run(kubeplace.write("test_endless.py", ENDLESS), *arguments)
-    eventually((kubeplace.cwd / "under-way").exists, what="the case to be under way", within=PATIENCE)
-    return process
 
 
 def test_a_checkout_and_the_command_give_the_same_cases_despite_a_proxy(kubeplace):
@@ -157,19 +137,6 @@ def test_a_program_that_will_not_start_is_named(kubeplace, program, content, com
     assert complaint in result.output
     assert "Traceback" not in result.output
     assert len(result.having("error")) == 1
-    kubeplace.assert_nothing_left()
-
-
-@pytest.mark.parametrize(
-    ("victim", "workers"), [("etcd", "0"), ("kube-apiserver", "1"), ("kube-scheduler", "0")]
-)
-def test_a_program_that_dies_ends_the_run_with_its_name(kubeplace, victim, workers):
-    process = under_way(kubeplace, "-n", workers)
-    kubeplace.programs()[victim].kill()
-    result = kubeplace.finish(process)
-    assert result.status == 3, result.output
-    assert result.report["cases"][0]["message"] == f"{victim} was killed by signal 9"
-    assert not result.having("passed") | result.having("failure")
     kubeplace.assert_nothing_left()
 
 

@@ -62,13 +62,18 @@ def test_anchors_and_merges_are_followed():
 @settings(derandomize=True, database=None, max_examples=60, deadline=None)
 @given(
     st.recursive(
-        st.none() | st.booleans() | st.integers(-(10**18), 10**18) | st.text(st.characters(codec="ascii")),
+        st.none() | st.booleans() | st.integers(-(10**18), 10**18) | st.text(),
         lambda inner: st.lists(inner) | st.dictionaries(st.text("xyz<: ", max_size=4), inner),
         max_leaves=12,
     )
 )
 def test_json_reads_as_json_does(value):
     assert parse(json.dumps([value]).encode())[0].value == [value]
+
+
+def test_json_may_escape_an_emoji():
+    texts = ["\N{ROCKET}", "\\\N{ROCKET}", r"\ud83d\ude80"]
+    assert parse(json.dumps(texts).encode())[0].value == texts
 
 
 ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

@@ -170,6 +170,27 @@ def test_a_deviation_never_excuses_a_broken_environment(kubeplace):
     assert (result.status, result.outcomes) == (3, {"test_errs": "error"})
 
 
+def test_pytest_fail_is_judged_as_an_assertion_is(kubeplace):
+    cases = """
+import pytest
+from kubeplace.helpers.errors import EnvironmentFault
+
+def lost():
+    raise EnvironmentFault("a node was lost")
+
+def test_accepted(case_record):
+    pytest.fail("wrong")
+
+def test_spoilt(case_record):
+    case_record.checks.append(lost)
+    pytest.fail("wrong")
+"""
+    accepted = kubeplace.write("accepted.yaml", "'*test_accepted': ours differs")
+    result = kubeplace.run(kubeplace.write("test_fail.py", cases), f"--expected-failures={accepted}")
+    verdicts = {name: case["verdict"] for name, case in named(result).items()}
+    assert verdicts == {"test_accepted": "expected failure", "test_spoilt": "error"}
+
+
 @pytest.mark.parametrize("text", ["a::b:", "- a::b", "a::b: {why: because}"])
 def test_a_deviation_needs_a_reason(kubeplace, text):
     result = kubeplace("run", f"--expected-failures={kubeplace.write('accepted.yaml', text)}")

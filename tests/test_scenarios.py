@@ -86,6 +86,14 @@ def test_a_folder_of_scenarios_runs_from_anywhere_and_every_kind_of_expectation_
     kubeplace.assert_nothing_left()
 
 
+def test_scenarios_whose_names_make_one_id_all_run(kubeplace):
+    kubeplace.write("scheduler.yaml", HEAVY_AFFINITY)
+    right = FROZEN.replace("every key", "cpu > 2")
+    wrong = FROZEN.replace("every key", "cpu < 2").replace("node: a,", "node: b,")
+    result = kubeplace.run(kubeplace.write("both.yaml", f"{right}\n---\n{wrong}"), "-n1")
+    assert result.outcomes == {"cpu-2": "passed", "cpu-2.2": "failure"}, result.output
+
+
 def test_a_file_that_is_no_scenario_is_no_pass(kubeplace):
     assert kubeplace.run(CHECKOUT / "examples/manifests/nodes.yaml").status == 5
 

@@ -3,7 +3,7 @@
 import pytest
 
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
-from kubeplace.helpers.waiting import Deadline, Hopeless, consistently, eventually, guarded
+from kubeplace.helpers.waiting import RETRY, Deadline, Hopeless, consistently, eventually, guarded
 
 TEN = Deadline("ten", 10)
 
@@ -86,6 +86,11 @@ def test_a_stalled_machine_gets_one_look_past_the_deadline():
 def test_the_scale_stretches_deadlines(monkeypatch):
     monkeypatch.setattr(Deadline, "scale", 2.5)
     assert wait_for_three(Script(*[1] * 25, 3)) == 3
+
+
+def test_no_scale_lets_the_schedulers_sweep_pass_for_a_retry(monkeypatch):
+    monkeypatch.setattr(Deadline, "scale", 100)
+    assert RETRY.seconds == 240
 
 
 def test_consistently_looks_for_the_whole_time():

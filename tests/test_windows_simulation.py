@@ -16,7 +16,9 @@ from kubeplace.clusters.settings import Settings
 from kubeplace.helpers import burners
 from kubeplace.helpers.burners import LINUX, WINDOWS, Burners
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
-from kubeplace.helpers.paths import NAMESPACES, name_of
+from kubeplace.helpers.objects import pod
+from kubeplace.helpers.paths import NAMESPACES, NODES, name_of
+from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import Deadline, eventually
 
@@ -38,7 +40,9 @@ POOLS = {
     "ignored": (Behaviour(cores=3.9, spare=0), "failed", "at least 3.807 cores"),
     "dead": (Behaviour(cores=0), "error", "below 0.35 cores"),
     "crowded": (Behaviour(spare=0.01), "error", "no CPU to spare"),
-    "restart": (Behaviour(restarts=True), "failed", "restarted (Error, exit code 1)"),
+    "restart": (Behaviour(restarts="Error"), "failed", "restarted (Error, exit code 1)"),
+    "lost": (Behaviour(restarts="Unknown"), "error", "when its node or runtime restarted"),
+    "reboot": (Behaviour(reboots=True, counter_falls=True), "error", "the node reboot restarted"),
     "reset": (Behaviour(counter_falls=True), "failed", "its CPU counter fell"),
     "unlisted": (Behaviour(listed=False), "failed", "missing from the stats summary"),
     "no-image": (
@@ -123,6 +127,7 @@ def test_each_pool_gets_its_own_verdict(simulation, kubeplace):
 
     specs = [pod["spec"] for pod in simulation.kubelets.seen.values() if pod["spec"]["nodeName"] == "held"]
     assert [spec["os"] for spec in specs] == [{"name": "windows"}] * 3
+    assert [spec["activeDeadlineSeconds"] for spec in specs] == [46 * 60] * 3
     limits = [spec["containers"][0]["resources"].get("limits") for spec in specs]
     assert limits == [{"cpu": "500m", "memory": "1Gi"}] * 2 + [None]
 
@@ -183,6 +188,23 @@ def test_linux_case_keeps_off_a_windows_pool(simulation, corner, pool):
     with pytest.raises(Unavailable, match="linux"):
         Burners(corner, LINUX, pool).start(["0.5"])
     assert simulation.api.items(corner.pods.path) == []
+
+
+def test_a_full_node_is_passed_over_and_one_that_closes_voids_the_case(simulation, corner):
+    for name, room in (("pick-a", "0"), ("pick-b", "1")):
+        simulation.kubelets.add(name, Behaviour())
+        change = {"metadata": {"labels": {"pick": "yes"}}, "status": {"allocatable": {"pods": room}}}
+        simulation.api.patch(f"{NODES}/{name}/status", change)
+    real = RealNodes(corner, "windows", {"pick": "yes"}, WINDOWS.taints)
+    with pytest.raises(Unavailable, match="room for a pod; there are 1"):
+        real.pick(2)
+    assert [name_of(each) for each in real.pick(1)] == ["pick-b"]
+    assert real.schedule(pod()).pod["spec"]["activeDeadlineSeconds"] == 3600
+    check = corner.record.checks[-1]
+    check()  # the case's own pod may take the last place
+    simulation.api.patch(f"{NODES}/pick-b", {"spec": {"unschedulable": True}})
+    with pytest.raises(EnvironmentFault, match="pick-b stopped taking pods"):
+        check()
 
 
 def test_passing_pull_failure_is_waited_out_for_a_while(simulation, corner, monkeypatch):

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS
-from kubeplace.helpers.explaining.notes import listed
+from kubeplace.helpers.explaining.notes import MOST_LISTED, listed
 from kubeplace.helpers.explaining.placement import Placement
 from kubeplace.helpers.text import aligned, printable
-
-MOST_NODES = 10
 
 
 def as_json(placement: Placement) -> dict[str, Any]:
@@ -29,7 +27,7 @@ def as_json(placement: Placement) -> dict[str, Any]:
     }
 
 
-def as_text(placement: Placement, most: int | None = MOST_NODES) -> str:
+def as_text(placement: Placement, most: int | None = MOST_LISTED) -> str:
     """`most` limits each list of nodes."""
     parts = [_verdict(placement, most), _score_table(placement, most), _ruled_out(placement, most)]
     return "\n\n".join(filter(None, ("\n".join(map(printable, lines)) for lines in parts)))

@@ -7,13 +7,13 @@ and reads the classes from a cache that may lag, so their few rules are applied 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 
-from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.manifests import Entry, Key
 from kubeplace.helpers.explaining.notes import Notes
-from kubeplace.helpers.objects import SYSTEM_PRIORITIES, merged
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES, containers_of, merged
 from kubeplace.helpers.paths import Manifest
 
-Known = Mapping[tuple[str, str, str], Entry]
-"""The user's objects by kind, namespace and name."""
+Known = Mapping[Key, Entry]
+"""The user's objects."""
 
 # All that the scheduler reads of a pod that has a node, and what the API server then insists on.
 _RUNNING_SPEC = {
@@ -21,6 +21,7 @@ _RUNNING_SPEC = {
     *("priorityClassName", "resources", "runtimeClassName", "serviceAccountName", "volumes"),
 }
 _RUNNING_CONTAINER = {"image", "name", "ports", "resources", "restartPolicy"}
+_STATIC_POD = "kubernetes.io/config.mirror"
 
 
 class Fitter:
@@ -31,7 +32,8 @@ class Fitter:
 
     def arriving(self, pod: Entry) -> Entry:
         """A pod that the scheduler will place at once."""
-        spec = deepcopy(pod.spec)
+        spec, metadata = _claiming(pod, pod.spec), deepcopy(pod.manifest["metadata"])
+        metadata.get("annotations", {}).pop(_STATIC_POD, None)  # such a pod must have a node
         if node := spec.pop("nodeName", None):
             self._notes.add("nodeName was dropped, for the scheduler to choose", f"{pod.full_name} ({node})")
         if spec.pop("schedulingGates", None):
@@ -39,22 +41,22 @@ class Fitter:
         if spec.get("resourceClaims"):
             self._notes.add("resource claims were left out, so any node may seem to fit", pod.full_name)
         self._drop_missing_volumes(pod, spec)
-        return self._admitted(pod, spec)
+        return self._admitted(pod.having(metadata=metadata), spec)
 
     def running(self, pod: Entry) -> Entry:
         """A pod that has its node. What a person wrote is kept whole, for the API server to check."""
         if not pod.dumped:
-            return self._admitted(pod, deepcopy(pod.spec))
+            return self._admitted(pod, _claiming(pod, pod.spec))
         spec = _only(pod.spec, _RUNNING_SPEC)
         for group in ("containers", "initContainers"):
             spec[group] = [_only(each, _RUNNING_CONTAINER) for each in spec.get(group, [])]
         metadata = _only(pod.manifest["metadata"], {"labels", "name", "namespace"})
-        return self._admitted(pod.having(metadata=metadata), deepcopy(spec))
+        return self._admitted(pod.having(metadata=metadata), _claiming(pod, spec))
 
     def _admitted(self, pod: Entry, spec: Manifest) -> Entry:
         spec.pop("ephemeralContainers", None)
         spec.pop("resourceClaims", None)
-        for container in _containers(spec):
+        for container in containers_of({"spec": spec}):
             container.get("resources", {}).pop("claims", None)
         drop_merged_keys(spec)
         if "priority" not in spec:
@@ -90,23 +92,19 @@ class Fitter:
 
     def _drop_missing_volumes(self, pod: Entry, spec: Manifest) -> None:
         for volume in spec.get("volumes", []):
-            if "ephemeral" in volume:
-                claim = f"{pod.name}-{volume.get('name')}"
-            elif "persistentVolumeClaim" in volume:
-                claim = volume["persistentVolumeClaim"].get("claimName", "")
-                if is_bound(self._known.get(("PersistentVolumeClaim", pod.namespace, claim)), self._known):
-                    continue
-            else:
+            if "persistentVolumeClaim" not in volume:
+                continue
+            claim = volume["persistentVolumeClaim"].get("claimName", "")
+            if is_bound(self._known.get(("PersistentVolumeClaim", pod.namespace, claim)), self._known):
                 continue
             self._notes.add(
                 "volume claims that were not given with a bound PersistentVolume were left out; "
                 "a volume can tie its pod to a zone or a node",
                 f"{pod.namespace}/{claim}",
             )
-            volume.pop("ephemeral", None)
-            volume.pop("persistentVolumeClaim", None)
+            del volume["persistentVolumeClaim"]
             volume["emptyDir"] = {}
-            for container in _containers(spec):
+            for container in containers_of({"spec": spec}):
                 container.pop("volumeDevices", None)  # only a claim can back one
 
 
@@ -132,8 +130,13 @@ def drop_merged_keys(spec: Manifest) -> None:
             term[field] = [key for key in term[field] if key not in selected]
 
 
-def _containers(spec: Manifest) -> list[Manifest]:
-    return [*spec.get("initContainers", []), *spec.get("containers", [])]
+def _claiming(pod: Entry, spec: Manifest) -> Manifest:
+    """A copy whose ephemeral volumes name their claims, which belong to a pod of another UID."""
+    spec = deepcopy(spec)
+    for volume in spec.get("volumes", []):
+        if volume.pop("ephemeral", None) is not None:
+            volume["persistentVolumeClaim"] = {"claimName": f"{pod.name}-{volume.get('name')}"}
+    return spec
 
 
 def _only(mapping: Manifest, keys: set[str]) -> Manifest:

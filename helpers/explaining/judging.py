@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS
 from kubeplace.helpers.errors import WrongBehaviour
 from kubeplace.helpers.explaining.explanation import as_text
-from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.manifests import WORKLOADS, Entry
 from kubeplace.helpers.explaining.notes import listed
 from kubeplace.helpers.explaining.placement import Placement
 from kubeplace.helpers.explaining.scenario import Expectation, Written
-from kubeplace.helpers.explaining.workloads import WORKLOADS
 from kubeplace.helpers.explaining.world import Arrival, World, world_of
 from kubeplace.helpers.text import printable
 

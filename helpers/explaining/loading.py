@@ -9,9 +9,8 @@ from urllib.parse import quote
 
 from kubeplace.helpers.api import Api, ApiError
 from kubeplace.helpers.explaining.fitting import drop_merged_keys
-from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.manifests import WORKLOADS, Entry
 from kubeplace.helpers.explaining.notes import Notes
-from kubeplace.helpers.explaining.workloads import WORKLOADS
 from kubeplace.helpers.explaining.world import Arrival, World
 from kubeplace.helpers.objects import containers_of
 from kubeplace.helpers.parallel import in_parallel

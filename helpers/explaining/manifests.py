@@ -17,6 +17,15 @@ from kubeplace.helpers.text import printable
 
 MAX_FILE_BYTES = 512 * MIB
 STANDARD_INPUT = "-"
+WORKLOADS = {
+    "Pod": "v1",
+    "Deployment": "apps/v1",
+    "StatefulSet": "apps/v1",
+    "ReplicaSet": "apps/v1",
+    "ReplicationController": "v1",
+    "Job": "batch/v1",
+    "CronJob": "batch/v1",
+}
 
 # The parts that kubeplace reads itself. The API server checks everything else.
 _METADATA = {
@@ -60,11 +69,8 @@ _SHAPES: dict[str, Manifest] = {
             "nodeInfo": {"kubeletVersion": str},
         },
     },
+    **{kind: {"spec": _WORKLOAD_SPEC} for kind in WORKLOADS},
     "Pod": {"spec": _POD_SPEC, "status": {"phase": str, "startTime": str}},
-    **{
-        kind: {"spec": _WORKLOAD_SPEC}
-        for kind in ("Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet")
-    },
     "CronJob": {"spec": {"jobTemplate": {"spec": _WORKLOAD_SPEC}}},
     "PersistentVolumeClaim": {"spec": {"volumeName": str}},
     "PodDisruptionBudget": {"status": dict},
@@ -89,6 +95,10 @@ _BOOKKEEPING = (
 )
 
 
+Key = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """One object of the user's, with a name and without bookkeeping."""
@@ -99,6 +109,12 @@ class Entry:
     dumped: bool = False
     """Whether it came out of a cluster, and so has no misspelt field."""
     terminating: bool = False
+    generated: bool = False
+    """Whether its name is only a `generateName`, which others may share."""
+    homeless: bool = False
+    """Whether it needs a namespace and named none."""
+    stands_for: str = ""
+    """What the user wrote, if this is made up from it."""
 
     @property
     def kind(self) -> str:
@@ -117,19 +133,27 @@ class Entry:
         return self.manifest.get("spec") or {}
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> Key:
         return self.kind, self.namespace, self.name
 
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.full_name}"
+
+    def identified(self, **metadata: str) -> Self:
+        """A copy with another name or namespace."""
+        return self.having(metadata=self.manifest["metadata"] | metadata)
+
     def having(self, **parts: Any) -> Self:
         """A copy with these top-level parts replaced."""
         return replace(self, manifest=self.manifest | parts)
 
     def mistake(self, cause: str) -> BadInput:
-        return BadInput(printable(f"{self.origin}: {self.kind} {self.full_name}: {cause}"))
+        return BadInput(printable(f"{self.origin}: {self.stands_for or self.title}: {cause}"))
 
 
 def read_manifests(source: str | Path) -> list[Entry]:
@@ -178,7 +202,7 @@ def _content(stream: BinaryIO, name: str) -> bytes:
 
 
 def _entry(value: Manifest, origin: str) -> Entry:
-    kind = value["kind"]
+    value = value | {"kind": (kind := _kind_of(value))}
     if value.get("apiVersion") in _CLOSED_GROUPS and kind not in _THEIR_KINDS:
         raise BadInput(printable(f"{origin}: Kubernetes has no kind {kind!r}"))
     manifest = _shaped(value, {"apiVersion": str, "metadata": _METADATA, **_SHAPES.get(kind, {})}, (), origin)
@@ -187,11 +211,26 @@ def _entry(value: Manifest, origin: str) -> Entry:
     metadata["name"] = given.get("name") or given.get("generateName", "").rstrip("-")
     if not metadata["name"] and (kind in _SHAPES or kind in _CLUSTER_WIDE):
         raise BadInput(f"{printable(origin)}: this {kind} has no metadata.name")
-    namespace = metadata.pop("namespace", "") or "default"
+    namespace = metadata.pop("namespace", "")
     if kind not in _CLUSTER_WIDE:
-        metadata["namespace"] = namespace
-    dumped = "uid" in given or "resourceVersion" in given
-    return Entry(manifest | {"metadata": metadata}, origin, dumped, "deletionTimestamp" in given)
+        metadata["namespace"] = namespace or "default"
+    return Entry(
+        manifest | {"metadata": metadata},
+        origin,
+        dumped="uid" in given or "resourceVersion" in given,
+        terminating="deletionTimestamp" in given,
+        generated=not given.get("name"),
+        homeless=not namespace and kind not in _CLUSTER_WIDE,
+    )
+
+
+def _kind_of(value: Manifest) -> str:
+    """With its group, if it only shares a name with a kind that we read, as Knative's Service does."""
+    kind, group = str(value["kind"]), str(value.get("apiVersion", "")).rpartition("/")[0]
+    foreign = "." in group and not group.endswith(".k8s.io")
+    # Such as OpenKruise's StatefulSet, which makes its pods as the original does.
+    makes_pods = kind in WORKLOADS and isinstance(spec := value.get("spec"), dict) and "template" in spec
+    return f"{kind}.{group}" if foreign and not makes_pods and kind in _THEIR_KINDS else kind
 
 
 def _shaped(value: Any, shape: Any, place: Place, origin: str) -> Any:

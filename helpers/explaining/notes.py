@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from kubeplace.helpers.text import printable
 
+MOST_LISTED = 10
+
 
 class Notes:
     """Each remark is made once, followed by everything that it applies to."""
@@ -21,7 +23,7 @@ class Notes:
         ]
 
 
-def listed(names: Iterable[str], most: int | None = 10) -> str:
+def listed(names: Iterable[str], most: int | None = MOST_LISTED) -> str:
     names = list(names)
     shown = names[:most]
     return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else "")

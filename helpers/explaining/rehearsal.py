@@ -1,6 +1,7 @@
 """Handing a user's pods, one after another, to a scheduler that has loaded their cluster."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 
 from kubeplace.helpers.api import Api
@@ -59,7 +60,9 @@ class Rehearsal:
             placement.preempted = self._gone_from(decision.node)
         elif not {decision.node} <= whole.passed or decision.weighted.keys() not in (set(), whole.passed):
             raise EnvironmentFault(f"the scheduler's answers about {decision.name} contradict each other")
-        self._running.append(arrival.pod.having(spec=decision.pod["spec"], status={}))
+        self._running.append(
+            replace(arrival.pod, terminating=False).having(spec=decision.pod["spec"], status={})
+        )
         return placement
 
     def move(self, pod: Manifest, node: str) -> None:
@@ -89,13 +92,22 @@ class Rehearsal:
             verdict = condition(pod, "PodScheduled")
             if verdict.get("reason") == "SchedulerError":
                 raise EnvironmentFault(f"the scheduler could not judge the pod: {verdict.get('message')}")
-            waits_for_victims = pod["status"].get("nominatedNodeName") and not pod["spec"].get("nodeName")
-            return Decision(pod) if is_decided(pod) and not waits_for_victims else None
+            if (decision := Decision(pod)).nominated and not decision.node:
+                self._let_go(decision.nominated, pod["spec"]["priority"])
+                return None
+            return decision if is_decided(pod) else None
 
         what = f"the scheduler to decide on {path_of(created)}"
         decision = eventually(look, what=what, within=SCHEDULING, every=0.005, blame=EnvironmentFault)
         assert decision is not None
         return decision
+
+    def _let_go(self, node: str, priority: int) -> None:
+        """End the terminating pods that a preemptor may wait for, as their kubelet would."""
+        for each in self._running:
+            if each.terminating and each.spec["nodeName"] == node and each.spec["priority"] < priority:
+                self._api.delete(path_of(each.manifest))
+                self._world.notes.add("pods that were already terminating count as preempted", each.full_name)
 
     def _prepare_preemption(self, priority: int) -> None:
         victims = [each for each in self._running if each.spec["priority"] < priority]

@@ -1,20 +1,13 @@
 """The pods that a workload's controller would create, and the owner by which the scheduler spreads them."""
 
+from collections.abc import Container
 from dataclasses import replace
 
-from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.manifests import WORKLOADS, Entry, Key
 from kubeplace.helpers.objects import merged
 from kubeplace.helpers.paths import Manifest
 
-WORKLOADS = {
-    "Pod": "v1",
-    "Deployment": "apps/v1",
-    "StatefulSet": "apps/v1",
-    "ReplicaSet": "apps/v1",
-    "ReplicationController": "v1",
-    "Job": "batch/v1",
-    "CronJob": "batch/v1",
-}
+NAME_THEIR_PODS = ("Pod", "StatefulSet")
 SPREAD_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _TEMPLATE_HASH = "pod-template-hash"
 _REVISION = "kubeplace"
@@ -32,23 +25,29 @@ def replica_count(workload: Entry) -> int:
     return 1 if workload.kind == "Pod" else int(spec.get("replicas", 1))
 
 
-def pods_of(workload: Entry, count: int) -> list[Entry]:
+def pods_of(workload: Entry, count: int, taken: Container[Key] = ()) -> list[Entry]:
+    """Where a cluster would make up their names, they get ones that are not `taken`."""
     if workload.kind == "Pod":
         return [workload]
     if "spec" not in _spec(workload).get("template", {}):
         raise workload.mistake("it has no pod template: spec.template.spec is missing")
-    first = workload.spec.get("ordinals", {}).get("start", 0)
-    return [_replica(workload, first + index) for index in range(count)]
+    first, stem = workload.spec.get("ordinals", {}).get("start", 0), workload.name
+    ordinals = range(first, first + count)
+    while workload.kind not in NAME_THEIR_PODS and any(
+        ("Pod", workload.namespace, f"{stem}-{ordinal}") in taken for ordinal in ordinals
+    ):
+        stem += f"-{workload.kind.lower()}"
+    return [_replica(workload, f"{stem}-{ordinal}", ordinal) for ordinal in ordinals]
 
 
-def belongs_to(pod: Entry, workload: Entry) -> bool:
-    """Whether a pod from a cluster is one of the workload's own."""
-    owner = controller_of(pod)
-    found = (owner.get("kind"), pod.namespace, owner.get("name"))
-    revision = pod.manifest["metadata"].get("labels", {}).get(_TEMPLATE_HASH)
-    if workload.kind == "Deployment":
-        return found == ("ReplicaSet", workload.namespace, f"{workload.name}-{revision}")
-    return found == workload.key
+def makers_of(entry: Entry) -> set[Key]:
+    """The controller of a pod or a workload, and the Deployment that such a ReplicaSet would be from."""
+    owner, revision = controller_of(entry), entry.manifest["metadata"].get("labels", {}).get(_TEMPLATE_HASH)
+    kind, name = owner.get("kind", ""), owner.get("name", "")
+    makers = {(kind, entry.namespace, name)}
+    if kind == "ReplicaSet" and name.endswith(f"-{revision}"):
+        makers.add(("Deployment", entry.namespace, name.removesuffix(f"-{revision}")))
+    return makers
 
 
 def controller_of(pod: Entry) -> Manifest:
@@ -72,7 +71,7 @@ def owner_of(pod: Entry, given: Entry | None) -> Entry:
         "metadata": {"name": owner.get("name", ""), "namespace": pod.namespace},
         "spec": {"selector": selector, "template": template},
     }
-    return Entry(manifest, (given or pod).origin)
+    return Entry(manifest, (given or pod).origin, stands_for=(given or pod).title)
 
 
 def _spec(workload: Entry) -> Manifest:
@@ -80,8 +79,8 @@ def _spec(workload: Entry) -> Manifest:
     return spec
 
 
-def _replica(workload: Entry, ordinal: int) -> Entry:
-    template, name = _spec(workload)["template"], f"{workload.name}-{ordinal}"
+def _replica(workload: Entry, name: str, ordinal: int) -> Entry:
+    template = _spec(workload)["template"]
     kind, owner, spec = workload.kind, workload.name, template["spec"]
     labels = {}
     if kind == "Deployment":

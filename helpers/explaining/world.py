@@ -1,17 +1,18 @@
 """A user's objects, sorted into the cluster as it stands and the pods that are to arrive in it."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.explaining.fitting import Fitter, Known, is_bound, selecting_terms
-from kubeplace.helpers.explaining.manifests import Entry
+from kubeplace.helpers.explaining.manifests import WORKLOADS, Entry, Key
 from kubeplace.helpers.explaining.notes import Notes
 from kubeplace.helpers.explaining.workloads import (
+    NAME_THEIR_PODS,
     SPREAD_OWNERS,
-    WORKLOADS,
-    belongs_to,
     controller_of,
+    makers_of,
     owner_of,
     pods_of,
     replica_count,
@@ -60,8 +61,14 @@ class World:
 def world_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> World:
     """The workloads in `arriving` are to be placed. Everything else describes the cluster."""
     world = World()
-    workloads = list(_distinct(each for each in arriving if each.kind in WORKLOADS).values())
-    described = [*standing, *(each for each in arriving if each.kind not in WORKLOADS)]
+    given = _distinct(each for each in arriving if each.kind in WORKLOADS)
+    # `kubectl get all` lists a Deployment, its ReplicaSets and their pods, which are all one workload.
+    workloads = [each for each in given.values() if given.keys().isdisjoint(makers_of(each))]
+    placed_or_standing = {each.key for each in (*workloads, *standing)}
+    described = [
+        *standing,
+        *(each for each in arriving if each.kind not in WORKLOADS or each.key not in placed_or_standing),
+    ]
     known = _distinct(each for each in described if each.kind in _USED or each.kind in SPREAD_OWNERS)
     fitter = Fitter(known, world.notes)
     world.nodes = [each.having(apiVersion="v1") for each in known.values() if each.kind == "Node"]
@@ -69,29 +76,49 @@ def world_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> World:
     _within(len(world.nodes), MAX_NODES, "nodes")
     _within(sum(counts), MAX_ARRIVALS, "pods to place")
     _within(sum(counts) * len(world.nodes), MAX_SCORED, "pairs of a pod to place and a node")
-    for workload, count in zip(workloads, counts, strict=True):
-        if replica_count(workload) < 0:
-            raise workload.mistake("its number of pods is negative")
-        if replica_count(workload) == 0:
-            world.notes.add("one pod was placed for a workload that is scaled to 0", workload.full_name)
-        world.arrivals += [Arrival(fitter.arriving(pod), workload) for pod in pods_of(workload, count)]
+    world.arrivals = [
+        Arrival(fitter.arriving(pod), workload)
+        for workload, pod in _pods(workloads, counts, known, world.notes)
+    ]
     _distinct(each.pod for each in world.arrivals)
     running = _running(world, known, workloads)
     _within(len(running), MAX_RUNNING, "running pods")
     world.running = [fitter.running(each) for each in running]
     world.others = [*_surroundings(known, world.notes), *_namespaces(world, known), *_owners(world, known)]
-    _remark_on(world, [each for each in described if each.kind not in _USED | _NO_BEARING], workloads)
+    _remark_on(world, [each for each in described if each.kind not in _USED | _NO_BEARING], given.values())
     return world
 
 
-def _distinct(entries: Iterable[Entry]) -> dict[tuple[str, str, str], Entry]:
+def _distinct(entries: Iterable[Entry]) -> dict[Key, Entry]:
     """By kind, namespace and name. An exact repeat is harmless, as when one file is given twice."""
-    found: dict[tuple[str, str, str], Entry] = {}
+    found: dict[Key, Entry] = {}
+    namesakes: Counter[Key] = Counter()
     for entry in entries:
+        if entry.generated:
+            namesakes[entry.key] += 1
+            if (number := namesakes[entry.key]) > 1:
+                entry = entry.identified(name=f"{entry.name}-{number}")
         first = found.setdefault(entry.key, entry)
         if first is not entry and first.manifest != entry.manifest:
             raise entry.mistake(f"another of that name is at {first.origin}")
     return found
+
+
+def _pods(
+    workloads: Sequence[Entry], counts: Sequence[int], known: Known, notes: Notes
+) -> Iterator[tuple[Entry, Entry]]:
+    """Each pod to place, after its workload."""
+    counted = list(zip(workloads, counts, strict=True))
+    named = (pod for each, count in counted if each.kind in NAME_THEIR_PODS for pod in pods_of(each, count))
+    taken = {*known, *(pod.key for pod in named)}
+    for workload, count in counted:
+        if replica_count(workload) < 0:
+            raise workload.mistake("its number of pods is negative")
+        if replica_count(workload) == 0:
+            notes.add("one pod was placed for a workload that is scaled to 0", workload.full_name)
+        for pod in pods_of(workload, count, taken):
+            taken.add(pod.key)
+            yield workload, pod
 
 
 def _within(count: int, limit: int, what: str) -> None:
@@ -101,13 +128,13 @@ def _within(count: int, limit: int, what: str) -> None:
 
 def _running(world: World, known: Known, workloads: Sequence[Entry]) -> list[Entry]:
     arriving = {each.pod.key for each in world.arrivals}
-    controllers = [each for each in workloads if each.kind != "Pod"]
+    controllers = {each.key for each in workloads if each.kind != "Pod"}
     running = []
     for pod in known.values():
         if pod.kind != "Pod" or pod.manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
             continue
         node = pod.spec.get("nodeName")
-        if pod.key in arriving or any(belongs_to(pod, each) for each in controllers):
+        if pod.key in arriving or controllers & makers_of(pod):
             if node:
                 world.notes.add("running pods were taken off their nodes, to be placed anew", pod.full_name)
         elif not node:
@@ -151,7 +178,7 @@ def _namespaces(world: World, known: Known) -> Iterable[Entry]:
 
 def _owners(world: World, known: Known) -> Iterable[Entry]:
     """By default the scheduler spreads the pods that one controller selects."""
-    owners: dict[tuple[str, str, str], Entry] = {}
+    owners: dict[Key, Entry] = {}
     for arrival in world.arrivals:
         pod, controller = arrival.pod, controller_of(arrival.pod)
         key = (controller.get("kind", ""), pod.namespace, controller.get("name", ""))
@@ -166,7 +193,7 @@ def _owners(world: World, known: Known) -> Iterable[Entry]:
     return owners.values()
 
 
-def _remark_on(world: World, unused: Sequence[Entry], workloads: Sequence[Entry]) -> None:
+def _remark_on(world: World, unused: Sequence[Entry], workloads: Iterable[Entry]) -> None:
     used = {each.key for each in (*world.others, *workloads)}
     for entry in unused:
         if entry.key not in used:

@@ -8,9 +8,9 @@ from contextlib import closing
 
 from kubeplace.clusters.stage import Stage
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.explaining.explanation import MOST_NODES, as_json, as_text
-from kubeplace.helpers.explaining.manifests import STANDARD_INPUT, read_manifests
-from kubeplace.helpers.explaining.workloads import WORKLOADS
+from kubeplace.helpers.explaining.explanation import as_json, as_text
+from kubeplace.helpers.explaining.manifests import STANDARD_INPUT, WORKLOADS, read_manifests
+from kubeplace.helpers.explaining.notes import MOST_LISTED
 from kubeplace.helpers.explaining.world import World, world_of
 from kubeplace.helpers.text import printable
 from kubeplace.helpers.waiting import Deadline
@@ -32,8 +32,6 @@ def main(arguments: list[str]) -> int:
         stage.prepare()
         stage.start()
         world = _read(options)
-        if not world.running:
-            world.notes.add("no running pods were given with --pods, so every node counts as empty")
         placements, versions = stage.play(world), stage.versions
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
     if options.output == "json":
@@ -41,7 +39,7 @@ def main(arguments: list[str]) -> int:
         answer = {"formatVersion": FORMAT_VERSION, "versions": versions, "pods": pods}
         print(json.dumps(answer | {"notes": world.notes.lines()}, indent=2))
         return 0
-    print("\n\n".join(as_text(each, None if options.all else MOST_NODES) for each in placements))
+    print("\n\n".join(as_text(each, None if options.all else MOST_LISTED) for each in placements))
     if notes := world.notes.lines():
         print("\nYour cluster may answer differently:", *(f"  - {each}" for each in notes), sep="\n")
     return 0
@@ -58,8 +56,9 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     )
     add("--nodes", metavar="FILE", action="append", required=True, help="the whole cluster's nodes")
     add("--pods", metavar="FILE", action="append", default=[], help="what already runs there")
+    add("-n", "--namespace", help="for objects that name none (default: default)")
     add("-o", "--output", choices=["text", "json"], default="text")
-    add("--all", action="store_true", help=f"show every node, not the first {MOST_NODES} of each list")
+    add("--all", action="store_true", help=f"show every node, not the first {MOST_LISTED} of each list")
     add_scheduler_option(add)
     add_program_options(add)
     add_timeout_option(add)
@@ -81,7 +80,18 @@ def _read(options: argparse.Namespace) -> World:
             names = ", ".join("standard input" if each == STANDARD_INPUT else each for each in given)
             instead = f"only {', '.join(sorted(found))}" if found else "nor any other object"
             raise BadInput(printable(f"{names} holds no {' or '.join(kinds)}, {instead}"))
-    arriving = [each for source in options.files for each in entries[source]]
-    return world_of(
-        arriving, [each for source in [*options.nodes, *options.pods] for each in entries[source]]
+    arriving, standing = (
+        [
+            each.identified(namespace=options.namespace) if each.homeless and options.namespace else each
+            for source in given
+            for each in entries[source]
+        ]
+        for given in (options.files, [*options.nodes, *options.pods])
     )
+    world = world_of(arriving, standing)
+    if not world.running and not options.pods:
+        world.notes.add("no running pods were given with --pods, so every node counts as empty")
+    if not options.namespace and any(each.namespace != "default" for each in world.running):
+        for name in (each.workload.name for each in world.arrivals if each.workload.homeless):
+            world.notes.add("workloads that name no namespace went to `default` (see --namespace)", name)
+    return world

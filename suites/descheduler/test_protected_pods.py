@@ -4,7 +4,7 @@ import pytest
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
-from kubeplace.helpers.objects import merged
+from kubeplace.helpers.objects import merged, priority_class
 from kubeplace.helpers.paths import name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.descheduler.cast import labelled, plain, requiring, violators
@@ -56,8 +56,7 @@ def test_priority_threshold(sandbox: Sandbox, descheduler: Descheduler) -> None:
     """A pod at the policy's priority threshold stays, and one just below it goes."""
     source, _ = sandbox.nodes(plain(), labelled())
     for name, value in (("below", -21), ("at", -20)):
-        kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
-        created = sandbox.create(kind | {"metadata": {"name": name}, "value": value})
+        created = sandbox.create(priority_class(name, value))
         descheduler.put(source, {name: requiring(priorityClassName=name_of(created))})
     assert descheduler.cycle(evictor={"priorityThreshold": {"value": -20}}) == {"below"}
     assert descheduler.cycle() == {"at"}

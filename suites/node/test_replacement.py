@@ -6,7 +6,7 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.nodes import SANDBOX_LABEL
-from kubeplace.helpers.objects import condition, having, merged, node_affinity, pod
+from kubeplace.helpers.objects import condition, having, node_affinity, pod, replica_set
 from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.realnodes import POD_START, RealNodes
 from kubeplace.helpers.sandbox import Sandbox
@@ -34,7 +34,7 @@ def test_replacement_runs_on_the_right_node(sandbox: Sandbox, descheduler: Desch
 
     real.label(old, WANTED, sandbox.name)
     wait_until_the_scheduler_chooses(sandbox, template, old)
-    sandbox.create(one_replica_of(template))
+    sandbox.create(replica_set("replica", template, REPLICA))
     original = running_pod(sandbox)
     assert original["spec"]["nodeName"] == old
     descheduler.cycle()
@@ -48,16 +48,6 @@ def test_replacement_runs_on_the_right_node(sandbox: Sandbox, descheduler: Desch
     watch.until(lambda _: name_of(original) in watch.deleted, what="the pod's eviction", within=SCHEDULING)
     assert condition(watch.deleted[name_of(original)], "DisruptionTarget").get("reason") == EVICTED
     assert running_pod(sandbox)["spec"]["nodeName"] == new
-
-
-def one_replica_of(template: Manifest) -> Manifest:
-    spec = {
-        "selector": {"matchLabels": REPLICA},
-        "template": merged(
-            {part: template[part] for part in ("metadata", "spec")}, {"metadata": {"labels": REPLICA}}
-        ),
-    }
-    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "replica"}, "spec": spec}
 
 
 def wait_until_the_scheduler_chooses(sandbox: Sandbox, template: Manifest, node: str) -> None:

@@ -5,8 +5,18 @@ import pytest
 from kubeplace.helpers.admission import skip_if_forbidden
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.decision import Decision, is_decided
-from kubeplace.helpers.errors import KnownDefect
-from kubeplace.helpers.objects import SLOT, condition, near, node, pod, pod_affinity, slots, taint
+from kubeplace.helpers.errors import EnvironmentFault, KnownDefect
+from kubeplace.helpers.objects import (
+    SLOT,
+    condition,
+    near,
+    node,
+    pod,
+    pod_affinity,
+    replica_set,
+    slots,
+    taint,
+)
 from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.preemption import Contest
 from kubeplace.helpers.sandbox import Sandbox
@@ -142,16 +152,9 @@ def test_replica_sets(sandbox: Sandbox) -> None:
     [only] = sandbox.nodes(node(offers=slots(4)))
     sandbox.synthetic.confirm()
 
-    def replica_set(name: str, priority: int, replicas: int, size: int) -> Manifest:
-        template = sandbox.confined(contest.claimant(priority, size, {"set": name}))
-        spec = {
-            "replicas": replicas,
-            "selector": {"matchLabels": {"set": name}},
-            "template": {"metadata": template["metadata"], "spec": template["spec"]},
-        }
-        return sandbox.create(
-            {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
-        )
+    def start(name: str, priority: int, replicas: int, size: int) -> Manifest:
+        template = sandbox.confined(contest.claimant(priority, size))
+        return sandbox.create(replica_set(name, template, {"set": name}, replicas))
 
     def decided(name: str, replicas: int) -> list[Decision]:
         return watch.until(
@@ -163,13 +166,14 @@ def test_replica_sets(sandbox: Sandbox) -> None:
             lambda found: len(found) == replicas,
             what=f"the {replicas} pods of {name} to be made and decided on",
             within=SCHEDULING,
+            blame=EnvironmentFault,
         )
 
-    replica_set("low", LOW, 2, 1)
-    replica_set("medium", MEDIUM, 2, 1)
+    start("low", LOW, 2, 1)
+    start("medium", MEDIUM, 2, 1)
     low, medium = decided("low", 2), decided("medium", 2)
     assert [each.node for each in low + medium] == [only] * 4
-    high = replica_set("high", HIGH, 1, 2)
+    high = start("high", HIGH, 1, 2)
     [preemptor] = decided("high", 1)
     assert (preemptor.node or preemptor.nominated) == only
     assert sandbox.wait_until_bound(preemptor.name).node == only

@@ -10,7 +10,7 @@ from kubeplace.helpers.errors import KnownDefect, Unavailable
 from kubeplace.helpers.objects import SLOT, condition, near, node, pod, pod_affinity, slots, spread, taint
 from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.waiting import SCHEDULING
+from kubeplace.helpers.waiting import RETRY
 from kubeplace.suites.scheduler.marks import Defect
 
 pytestmark = [pytest.mark.queueing, pytest.mark.needs(Need.SYNTHETIC_NODES)]
@@ -176,8 +176,8 @@ def test_placed_once_anti_affinity_lifts(
 ) -> None:
     """A pod that anti-affinity keeps pending is placed as soon as the conflict ends."""
     defective = defect.expect(request, sandbox.cluster.release)
-    if defective and change is relabel and sandbox.cluster.shared:
-        raise Unavailable(f"needs --target local: other pods' deletions hide that {defect.summary}")
+    if defective and "affinity" in manifest["spec"] and sandbox.cluster.shared:
+        raise Unavailable(f"needs --target local: changes to other pods or nodes hide that {defect.summary}")
     [only] = sandbox.nodes(node(offers=slots(1) | SEAT))
     placed = sandbox.place(resident, only)
     waiting = sandbox.schedule(manifest)
@@ -190,11 +190,18 @@ def test_placed_once_anti_affinity_lifts(
     seated = sandbox.pods.watch.until(
         lambda pods: [name for name in (waiting.name, witness.name) if Decision(pods[name]).node],
         what="either pod to be bound",
-        within=SCHEDULING,
+        within=RETRY,
     )
     if defective and seated == [witness.name]:
         raise KnownDefect("a pod that had waited less long was placed instead")
-    sandbox.pods.delete(witness.pod)  # in a busy cluster, back-off can reorder the two
+    # Back-off can reorder the two. The witness must not go before the retry, which its going could cause.
+    sandbox.pods.watch.until(
+        lambda pods: Decision(pods[waiting.name]),
+        lambda seen: seen.node or seen.ruled_out(*SEAT),
+        what="the pod to be tried again",
+        within=RETRY,
+    )
+    sandbox.pods.delete(witness.pod)
     assert sandbox.wait_until_bound(waiting.name).node == only
 
 

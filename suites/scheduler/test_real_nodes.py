@@ -20,7 +20,7 @@ def hostname(node: Manifest) -> str:
 def test_required_terms_on_a_real_node(sandbox: Sandbox) -> None:
     """A real node takes a pod exactly when its own labels match one of the required terms."""
     real = RealNodes(sandbox)
-    host = hostname(real.at_least(1)[0])
+    host = hostname(real.pick(1)[0])
 
     def admits(*terms: Manifest) -> bool:
         decision = real.schedule(pod(nodeSelector={HOSTNAME: host}, affinity=node_affinity(required=terms)))
@@ -41,7 +41,7 @@ def test_required_terms_on_a_real_node(sandbox: Sandbox) -> None:
 def test_preferred_terms_on_real_nodes(sandbox: Sandbox) -> None:
     """Real nodes score the weights of the preferred terms that their own labels match."""
     real = RealNodes(sandbox)
-    first, second = real.at_least(2)[:2]
+    first, second = real.pick(2)
     affinity = node_affinity(
         required=[term(rule(HOSTNAME, "In", hostname(first), hostname(second)))],
         preferred=[(10, having({HOSTNAME: hostname(first)})), (40, having({HOSTNAME: hostname(second)}))],

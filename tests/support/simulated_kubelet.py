@@ -19,7 +19,7 @@ import trustme
 
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.objects import HOSTNAME, merged, node, taint
-from kubeplace.helpers.paths import collection, name_of, path_of
+from kubeplace.helpers.paths import NODES, collection, name_of, path_of
 
 SECONDS_PER_SUMMARY = 41
 _EPOCH = datetime(2024, 1, 1, tzinfo=UTC)
@@ -34,7 +34,9 @@ class Behaviour:
     cores: float = 0.5
     spare: float = 0.9
     listed: bool = True
-    restarts: bool = False
+    restarts: str = ""
+    """The reason that it gives for a container's end."""
+    reboots: bool = False
     counter_falls: bool = False
     state: dict = field(default_factory=lambda: {"running": {}})
 
@@ -101,7 +103,7 @@ class SimulatedKubelets:
     def _report_status(self, pod):
         on = pod["spec"]["nodeName"]
         behaviour = self._behaviours[on]
-        restarts = int(behaviour.restarts and self._summaries[on] >= 2)
+        restarts = int(bool(behaviour.restarts) and self._summaries[on] >= 2)
         if [each["restartCount"] for each in pod["status"].get("containerStatuses", [])] == [restarts]:
             return
         main = {
@@ -111,7 +113,7 @@ class SimulatedKubelets:
             "ready": True,
             "restartCount": restarts,
             "state": behaviour.state,
-            "lastState": {"terminated": {"reason": "Error", "exitCode": 1}} if restarts else {},
+            "lastState": {"terminated": {"reason": behaviour.restarts, "exitCode": 1}} if restarts else {},
         }
         phase = "Running" if "running" in behaviour.state else "Pending"
         self._api.patch(f"{path_of(pod)}/status", {"status": {"phase": phase, "containerStatuses": [main]}})
@@ -121,6 +123,8 @@ class SimulatedKubelets:
         behaviour = self._behaviours[name]
         self._summaries[name] += 1
         step = self._summaries[name]
+        if behaviour.reboots and step == 2:
+            self._api.patch(f"{NODES}/{name}/status", {"status": {"nodeInfo": {"bootID": "second"}}})
         elapsed = step * SECONDS_PER_SUMMARY
         time = (_EPOCH + timedelta(seconds=elapsed)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
