@@ -118,6 +118,7 @@ class Plane:
             *("--service-account-key-file=tls.crt", "--service-account-signing-key-file=tls.key"),
             *("--service-account-issuer=https://bare.invalid", "--service-cluster-ip-range=10.96.0.0/24"),
             *("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition", "--profiling=false"),
+            "--enable-priority-and-fairness=false",
             *flags,
         )
         return Server(port, self.folder, name)

@@ -1,9 +1,11 @@
-"""The floor for `kubeplace explain`: boot, create NODES small nodes, and place one pod among them.
+"""The floor for `kubeplace explain`: boot, create the nodes, and place one pod among them.
 
-Usage: floor_explain.py PROGRAMS NODES
+Usage: floor_explain.py PROGRAMS NODES.json
 """
 
+import json
 import sys
+from pathlib import Path
 
 from bare import plane, poll
 
@@ -13,12 +15,11 @@ PODS = "/api/v1/namespaces/floor/pods"
 def main(programs: str, nodes: str) -> None:
     with plane(programs) as started:
         started.etcd()
-        server = started.apiserver("main", "--watch-cache=false", "--enable-priority-and-fairness=false")
+        server = started.apiserver("main", "--watch-cache=false")
         server.wait("/version")
         server.call("POST", "/api/v1/namespaces", {"metadata": {"name": "floor"}})
-        status = {"capacity": {"cpu": "8", "memory": "32Gi", "pods": "110"}}
-        for index in range(int(nodes)):
-            server.call("POST", "/api/v1/nodes", {"metadata": {"name": f"node-{index}"}, "status": status})
+        for node in json.loads(Path(nodes).read_bytes()):
+            server.call("POST", "/api/v1/nodes", node)
         started.scheduler(server)
         spec = {"containers": [{"name": "main", "image": "floor"}]}
         server.call("POST", PODS, {"metadata": {"name": "pod"}, "spec": spec})

@@ -1,8 +1,10 @@
 """Seeded inputs for `kubeplace explain`: nodes as `kubectl get nodes -o yaml` prints them, and a pod.
 
-Usage: inputs.py FOLDER NODE_COUNT, which writes FOLDER/nodes.yaml and FOLDER/pod.yaml.
+Usage: inputs.py FOLDER NODE_COUNT, which writes nodes.yaml and pod.yaml there. For the floor, bare.json
+has the same nodes without their images and bookkeeping.
 """
 
+import json
 import random
 import sys
 import uuid
@@ -111,17 +113,18 @@ def node(index: int, count: int, chance: random.Random) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
 
 
-def write(folder: Path, count: int, seed: int = 0) -> tuple[Path, Path]:
-    """Returns the pod's file and the nodes' file."""
-    chance, pod, nodes = random.Random(seed), folder / "pod.yaml", folder / "nodes.yaml"
+def write(folder: Path, count: int, seed: int = 0) -> None:
+    chance, bare = random.Random(seed), []
     folder.mkdir(parents=True, exist_ok=True)
-    pod.write_text(yaml.dump(POD, Dumper=_Dumper))
-    with nodes.open("w") as stream:
+    (folder / "pod.yaml").write_text(yaml.dump(POD, Dumper=_Dumper))
+    with (folder / "nodes.yaml").open("w") as stream:
         stream.write("apiVersion: v1\nitems:\n")
         for index in range(count):
-            yaml.dump([node(index, count, chance)], stream, Dumper=_Dumper)
+            yaml.dump([made := node(index, count, chance)], stream, Dumper=_Dumper)
+            metadata = {key: made["metadata"][key] for key in ("name", "labels")}
+            bare.append(made | {"metadata": metadata, "status": made["status"] | {"images": []}})
         stream.write('kind: List\nmetadata:\n  resourceVersion: ""\n')
-    return pod, nodes
+    (folder / "bare.json").write_text(json.dumps(bare))
 
 
 def _image(number: int) -> dict[str, Any]:

@@ -5,19 +5,22 @@ take turns, and each figure is a median. Rows on kind need a Docker engine and `
 """
 
 import argparse
+import json
 import re
+import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import inputs
 from timing import Timing, timed
 
+from kubeplace.clusters.kindrecipe import Recipe
 from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.suites.markers import SUBJECTS
@@ -26,10 +29,12 @@ HERE = Path(__file__).resolve().parent
 KUBEPLACE = (sys.executable, "-m", "kubeplace.runner")
 RUN, PYTEST = (*KUBEPLACE, "run", "-q"), (sys.executable, "-m", "pytest", "-q")
 SCHEDULER_CORE = "core and (image_locality or node_affinity)"
-WITH_OWN_FLOOR = ("descheduler", "karmada")
 NOT_ON_LOCAL = ("cpu_limits", "scenario")
 
 Measure = Callable[[], Timing]
+Command = list[object]
+Floor = Callable[[int], list[Command]]
+"""Given a number of workers, the commands that do their work side by side."""
 
 
 @dataclass(frozen=True)
@@ -45,34 +50,36 @@ class Rows:
         timed([*KUBEPLACE, "fetch", self.programs])
 
     def local(self) -> Iterator[Row]:
-        core_floor = self.scheduler_floor(SCHEDULER_CORE)
-        yield from self.each_way("15 scheduler core cases", SCHEDULER_CORE, core_floor)
-        plain = self.scheduler_floor(SCHEDULER_CORE, "--plain")
-        yield Row("the same, against a floor that waits for all of /readyz", self.run(SCHEDULER_CORE), plain)
-        yield Row("the same, cold cache", partial(self.cold, *RUN, "-m", SCHEDULER_CORE), core_floor)
+        yield from self.replayed("15 scheduler core cases", SCHEDULER_CORE)
+        yield Row("15 scheduler core cases, empty cache", partial(self.cold, *RUN, "-m", SCHEDULER_CORE))
         for subject in (*SUBJECTS, "conformance", "generated"):
-            if subject not in (*WITH_OWN_FLOOR, *NOT_ON_LOCAL):
-                yield from self.each_way(subject, subject, self.scheduler_floor(subject))
-        floors = {subject: self.script(f"floor_{subject}.py", self.programs) for subject in WITH_OWN_FLOOR}
-        for subject, floor in floors.items():
-            yield from self.each_way(f"{subject} core cases", f"core and {subject}", floor)
-            yield Row(f"{subject}, all cases", self.run(subject))
+            if subject not in ("karmada", *NOT_ON_LOCAL):
+                yield from self.replayed(subject, subject)
+        yield from self.replayed("6 descheduler core cases", "core and descheduler")
+        yield from self.replayed("all but Karmada", "not karmada")
+        karmada = self.script("floor_karmada.py", self.programs)
+        yield from self.each_way("5 Karmada core cases", "core and karmada", lambda _: [karmada])
         yield Row(
-            "karmada core cases, already running",
-            self.karmada_cases,
-            lambda: _as_printed(floors["karmada"]()),
+            "5 Karmada core cases, already running", self.karmada_cases, lambda: _as_printed(timed(karmada))
         )
-        yield from self.each_way("26 core cases", "core and not windows", None)
+        yield from self.each_way("karmada", "karmada", None)
+        yield from self.each_way(
+            "26 core cases",
+            "core and not windows",
+            lambda shares: [karmada, *self.replays("core and not karmada", self.programs, shares)],
+        )
         yield from self.each_way("the default run", "", None)
 
     def commands(self) -> Iterator[Row]:
         start_up = partial(timed, [sys.executable, "-c", "import argparse"])
         yield Row("`kubeplace --help`", partial(timed, [*KUBEPLACE, "--help"]), start_up)
         for count in (10, 1000, 5000):
-            floor = self.script("floor_explain.py", self.programs, count)
-            yield Row(f"`kubeplace explain`, {count} nodes", partial(self.explain, count), floor)
+            floor = self.script("floor_explain.py", self.programs, self.folder / f"nodes-{count}/bare.json")
+            yield Row(
+                f"`kubeplace explain`, {count} nodes", partial(self.explain, count), partial(timed, floor)
+            )
         yield Row("`kubeplace run examples/scenarios`", partial(timed, [*RUN, "examples/scenarios"]))
-        yield Row("`kubeplace diff` of two default runs", self.diff, start_up)
+        yield Row("`kubeplace diff` of two large reports", self.diff)
         copy = partial(timed, ["cp", "-rT", self.programs, self.folder / "copied"])
         yield Row(
             "`kubeplace fetch`, warm", partial(timed, [*KUBEPLACE, "fetch", self.folder / "fetched"]), copy
@@ -80,20 +87,30 @@ class Rows:
         yield Row("`kubeplace prove --quick`", partial(timed, [*KUBEPLACE, "prove", "--quick"]))
 
     def kind(self) -> Iterator[Row]:
-        yield Row("kind, new cluster: 15 scheduler core cases", self.run(SCHEDULER_CORE, "--target=kind"))
-        program, name, kubeconfig = (
-            Programs(Settings()).path("kind"),
-            "kubeplace-benchmark",
-            self.folder / "kind",
-        )
-        kept = ("--target=kind", f"--cluster-name={name}", "--keep-cluster")
+        program, kubeconfig = Programs(Settings()).path("kind"), self.folder / "kind"
+        own = ("--name=kubeplace-benchmark", f"--kubeconfig={kubeconfig}")
+        delete = [program, "delete", "cluster", *own]
+        recipe, config = Recipe.chosen(Settings()), self.folder / "kind.json"
+        config.write_text(json.dumps(recipe.config))
+        create = [program, "create", "cluster", *own, f"--image={recipe.image}", f"--config={config}"]
+        kept = ("--target=kind", "--cluster-name=kubeplace-benchmark", "--keep-cluster")
+
+        def from_nothing() -> Timing:
+            steps = [create, *self.replays(SCHEDULER_CORE, kubeconfig, 1), delete]
+            return timed(["sh", "-c", " && ".join(map(_in_shell, steps))])
+
         try:
+            new = self.run(SCHEDULER_CORE, "--target=kind")
+            yield Row("kind, new: 15 scheduler core cases", new, from_nothing)
             self.run(SCHEDULER_CORE, *kept)()
-            kubeconfig.write_bytes(subprocess.check_output([program, "get", "kubeconfig", f"--name={name}"]))
-            floor = self.script("floor_scheduler.py", kubeconfig, *self.tally(SCHEDULER_CORE))
-            yield from self.each_way("kind, kept: 15 scheduler core cases", SCHEDULER_CORE, floor, *kept)
+            timed([program, "export", "kubeconfig", *own])
+            for name, markers in (
+                ("15 scheduler core cases", SCHEDULER_CORE),
+                ("conformance", "conformance"),
+            ):
+                floor = partial(self.replays, markers, kubeconfig)
+                yield from self.each_way(f"kind, kept: {name}", markers, floor, *kept)
             yield Row("kind, kept: descheduler", self.run("descheduler", *kept))
-            yield Row("kind, kept: conformance", self.run("conformance", *kept))
             yield Row(
                 "kind, kept: short CPU case", self.run("cpu_limits and not slow and not windows", *kept)
             )
@@ -101,27 +118,30 @@ class Rows:
                 "`kubeplace clean`", partial(timed, [*KUBEPLACE, "clean", f"--kubeconfig={kubeconfig}"])
             )
         finally:
-            timed([program, "delete", "cluster", f"--name={name}", f"--kubeconfig={kubeconfig}"])
+            timed(delete)
 
-    def each_way(self, name: str, markers: str, floor: Measure | None, *options: str) -> Iterator[Row]:
-        yield Row(f"{name}: `kubeplace run`", self.run(markers, *options), floor)
-        yield Row(f"{name}: `pytest`", partial(timed, [*PYTEST, "-m", markers, *options]), floor)
-        yield Row(f"{name}: `-n 2`", self.run(markers, "-n2", *options), floor)
+    def replayed(self, name: str, markers: str) -> Iterator[Row]:
+        return self.each_way(name, markers, partial(self.replays, markers, self.programs))
+
+    def each_way(self, name: str, markers: str, floor: Floor | None, *options: str) -> Iterator[Row]:
+        def shared_by(workers: int) -> Measure | None:
+            return floor and (lambda: _side_by_side(floor(workers)))
+
+        yield Row(f"{name}: `kubeplace run`", self.run(markers, *options), shared_by(1))
+        yield Row(f"{name}: `pytest`", partial(timed, [*PYTEST, "-m", markers, *options]), shared_by(1))
+        yield Row(f"{name}: `-n 2`", self.run(markers, "-n2", *options), shared_by(2))
 
     def run(self, markers: str, *options: str) -> Measure:
         return partial(timed, [*RUN, "-m", markers, *options])
 
-    def script(self, name: str, *arguments: object) -> Measure:
-        return partial(timed, [sys.executable, HERE / name, *arguments])
+    def script(self, name: str, *arguments: object) -> Command:
+        return [sys.executable, HERE / name, *arguments]
 
-    def scheduler_floor(self, markers: str, *flags: str) -> Measure:
-        return lambda: self.script("floor_scheduler.py", *flags, self.programs, *self.tally(markers))()
-
-    @staticmethod
-    @cache
-    def tally(markers: str) -> list[str]:
-        output = timed([*RUN, "-p", "tally", "-m", markers], {"PYTHONPATH": str(HERE)}).output
-        return output.partition("tally: ")[2].split()[:3]
+    def replays(self, markers: str, source: Path, shares: int) -> list[Command]:
+        trace = self.folder / f"trace of {markers}.json"
+        if not trace.exists():
+            timed([*RUN, "-p", "tracing", f"--trace-file={trace}", "-m", markers], {"PYTHONPATH": str(HERE)})
+        return [self.script("floor_replay.py", source, trace, share, shares) for share in range(shares)]
 
     def cold(self, *command: str) -> Timing:
         with tempfile.TemporaryDirectory() as empty:
@@ -138,15 +158,23 @@ class Rows:
     def explain(self, count: int) -> Timing:
         folder = self.folder / f"nodes-{count}"
         if not folder.exists():
-            folder.mkdir()
             inputs.write(folder, count, self.seed)
         return timed([*KUBEPLACE, "explain", folder / "pod.yaml", "--nodes", folder / "nodes.yaml"])
 
     def diff(self) -> Timing:
         report = self.folder / "report/report.json"
         if not report.exists():
-            self.run("", f"--report-dir={report.parent}")()
+            self.run("not karmada", f"--report-dir={report.parent}")()
         return timed([*KUBEPLACE, "diff", report, report])
+
+
+def _in_shell(command: Command) -> str:
+    return shlex.join(map(str, command))
+
+
+def _side_by_side(commands: list[Command]) -> Timing:
+    with ThreadPoolExecutor(len(commands)) as pool:
+        return max(pool.map(timed, commands), key=lambda each: each.seconds)
 
 
 def _as_printed(floor: Timing) -> Timing:

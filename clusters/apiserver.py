@@ -97,13 +97,13 @@ class ApiServer:
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--allow-privileged",
             "--profiling=false",
+            "--enable-priority-and-fairness=false",
             *flags,
         ]
         self.start()
 
     def start(self) -> None:
-        # Collecting garbage less often shortens the start-up.
-        self._group.serve(self.name, self._command, {"GOGC": "400"})
+        self._group.serve(self.name, self._command)
 
     def wait_until_serving(self, path: str = "/readyz") -> None:
         wait_until_serving(self._group, self.name, self.port, self.keys, path, self.token)

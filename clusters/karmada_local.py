@@ -231,7 +231,7 @@ class LocalKarmada:
             f"--kubeconfig={self.apiserver.kubeconfig}",
             *flags,
         ]
-        self.group.serve(name, command, {"GOGC": "400"})
+        self.group.serve(name, command)
 
     def _create(self, manifests: Iterable[Manifest]) -> None:
         for manifest in manifests:

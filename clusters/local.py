@@ -17,6 +17,7 @@ from kubeplace.helpers.api import unless
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
+from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.scorelog import ScoreLog
 from kubeplace.helpers.waiting import START_UP
 
@@ -70,18 +71,22 @@ class LocalTarget(Target):
         for name, value in SYSTEM_PRIORITIES.items():
             with unless(HTTPStatus.CONFLICT):
                 api.create(priority_class(name, value))
+        log = self.group.services["kube-scheduler"].log
         return Cluster(
             api,
             self.apiserver.kubeconfig,
             versions | {"kube-apiserver": api.get("/version")["gitVersion"]},
             lacks={Need.KUBELETS: _NO_NODES, Need.REAL_NODES: _NO_NODES},
             on_demand={Need.CONTROLLERS: lambda: self.start_controllers("replicaset", "disruption")},
-            score_log=ScoreLog(LogFile(self.group.services["kube-scheduler"].log), self.group.check),
+            score_log=ScoreLog(LogFile(log), self.group.check),
+            roster=Roster(LogFile(log)),
             scheduler_name=self.scheduler.profile,
             workloads=self.settings.workloads,
         )
 
     def start_controllers(self, *controllers: str) -> None:
+        # It would ask for itself, but only once a second.
+        self.apiserver.wait_until_serving("/healthz")
         self.group.serve(
             "kube-controller-manager",
             [

@@ -93,11 +93,10 @@ class ProcessGroup:
                 raise ClusterDown(f"{name} would not start: {error}") from None
         return Process(name, child, log)
 
-    def serve(
-        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
-    ) -> Process:
+    def serve(self, name: str, command: Sequence[str | Path]) -> Process:
         """Start a program that must keep running. It inherits no proxy or `ETCD_*` variable."""
-        self.services[name] = self.spawn(name, command, env or {})
+        # Collecting garbage less often shortens the start-up.
+        self.services[name] = self.spawn(name, command, {"GOGC": "400"})
         return self.services[name]
 
     def end_with(self, vital: Process) -> None:

@@ -59,7 +59,7 @@ class Scheduler:
     def start(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> None:
         """`overrides` replace top-level fields of the configuration."""
         command = self._command(group, kubeconfig, **overrides)
-        group.serve("kube-scheduler", [*command, "--vmodule=schedule_one=10"])
+        group.serve("kube-scheduler", [*command, "--vmodule=schedule_one=10,node_tree=2"])
 
     def _command(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> list[str | Path]:
         connection = {

@@ -23,7 +23,6 @@ _SCHEDULER = "kube-scheduler"
 _FLAGS = (
     # A starting scheduler would be served from this cache, which may lag behind what was just loaded.
     "--watch-cache=false",
-    "--enable-priority-and-fairness=false",
     # These need objects or controllers that a dump does not bring, or would hold on to what is deleted.
     "--disable-admission-plugins=DefaultStorageClass,LimitRanger,MutatingAdmissionWebhook,NamespaceLifecycle,"
     "PodSecurity,Priority,ResourceQuota,RuntimeClass,StorageObjectInUseProtection,"

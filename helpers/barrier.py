@@ -7,29 +7,26 @@ pod is therefore put straight on a node: once a refusal shows the marker's reque
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.nodes import NOWHERE, SyntheticNodes
+from kubeplace.helpers.nodes import MARK, NOWHERE, ROOM_FOR_MARKS, SyntheticNodes
 from kubeplace.helpers.objects import pinned, pod
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually
 
 __tracebackhide__ = True
 
-_MARK = "kubeplace.test/mark"
-_ROOM = 10**9
 # Each marker asks for more than the last, so one that lingers is not taken for the next.
 _sizes = count(1)
 
 
 def settle(nodes: SyntheticNodes, pods: Pods) -> None:
     """Return once the scheduler knows of all earlier deletions and updates of bound pods."""
-    host, written = next(iter(nodes.written.items()))
-    if _MARK not in written["status"]["allocatable"]:
-        room = {_MARK: str(_ROOM)}
-        nodes.update(host, {"status": {"capacity": room, "allocatable": room}})
+    host = next(iter(nodes.written))
     nodes.confirm()
     size, anywhere = next(_sizes), [{"operator": "Exists"}]
-    marker = pods.create(pod(requests={_MARK: str(size)}, nodeName=host, tolerations=anywhere), "marker")
-    probe = pinned(pod(requests={_MARK: str(_ROOM - size + 1), NOWHERE: "1"}, tolerations=anywhere), host)
+    marker = pods.create(pod(requests={MARK: str(size)}, nodeName=host, tolerations=anywhere), "marker")
+    probe = pinned(
+        pod(requests={MARK: str(ROOM_FOR_MARKS - size + 1), NOWHERE: "1"}, tolerations=anywhere), host
+    )
 
     def refusal() -> str:
         decision = pods.trial(probe, "probe")
@@ -39,7 +36,7 @@ def settle(nodes: SyntheticNodes, pods: Pods) -> None:
 
     eventually(
         refusal,
-        lambda message: _MARK in message,
+        lambda message: MARK in message,
         what="the scheduler to know the case's pods",
         within=SCHEDULING,
         every=0.005,

@@ -10,6 +10,7 @@ from kubeplace.helpers.api import Api
 from kubeplace.helpers.errors import NewerThanRelease, Unavailable
 from kubeplace.helpers.leases import Heartbeat
 from kubeplace.helpers.release import Release
+from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.scorelog import ScoreLog
 
 RUN_LABEL = "kubeplace.test/run"
@@ -49,6 +50,7 @@ class Cluster:
     on_demand: dict[Need, Callable[[], object]] = field(default_factory=dict)
     """What to start the first time that a case has the need."""
     score_log: ScoreLog | None = None
+    roster: Roster | None = None
     heartbeat: Heartbeat | None = None
     """Set on a cluster that others use too, or that has a node controller."""
     missing_rights: Callable[[str], str | None] = field(default=lambda _: None)

@@ -20,6 +20,8 @@ SANDBOX_LABEL = "kubeplace.test/sandbox"
 REVISION_LABEL = "kubeplace.test/revision"
 NODE_COUNT_LOCK = "kubeplace-node-count"
 NOWHERE = "kubeplace.test/nowhere"
+# Every node offers this, for the marker pods of `barrier.settle`.
+MARK, ROOM_FOR_MARKS = "kubeplace.test/mark", 10**9
 _NOT_READY = "node.kubernetes.io/not-ready"
 _KEEP_OUT_OF = {
     "node.kubernetes.io/exclude-from-external-load-balancers": "true",
@@ -40,6 +42,8 @@ class SyntheticNodes:
         self._unconfirmed: dict[str, str] = {}
         self._stale: set[str] = set()
         self._removed = False
+        self._only_added = True
+        """Whether the names alone show all that changed since the last proof."""
         self._leases: dict[str, Manifest] = {}
         self._touched = False
         self._stillness = cleanup.enter_context(ExitStack())
@@ -62,7 +66,7 @@ class SyntheticNodes:
 
     def update(self, name: str, change: Manifest, *, refresh_holders: bool = True) -> Manifest:
         """Merge-patch a node, status included. New taints replace all but the sandbox's own."""
-        change = dict(change)
+        change, self._only_added = dict(change), False
         if status := change.pop("status", None):
             if "images" in status:
                 self.hold_count()
@@ -85,7 +89,7 @@ class SyntheticNodes:
         self._unconfirmed = {name: seen for name, seen in self._unconfirmed.items() if name not in names}
         self._stale -= set(names)
         self._mark_shared_images(gone)
-        self._removed = True
+        self._removed, self._only_added = True, False
 
     def hold_count(self) -> int:
         """Keep other runs from adding or removing nodes until the sandbox ends, and return their number.
@@ -101,7 +105,11 @@ class SyntheticNodes:
     def confirm(self) -> None:
         """Return once the scheduler has shown that it knows every node as last written."""
         if self._unconfirmed or self._removed:
-            self.probe()
+            roster = self._cluster.roster
+            if self._only_added and roster and roster.soon_shows(self.written.keys()):
+                self._confirmed()
+            else:
+                self.probe()
         if self._stale:
             # The scheduler copies an image's spread only when its holder changes. Now that it
             # knows every holder, one more change to each makes all the copies agree.
@@ -139,8 +147,7 @@ class SyntheticNodes:
 
         what = "the scheduler to know the case's nodes"
         eventually(refusal, lambda _: True, what=what, within=SCHEDULING, every=0.005, blame=EnvironmentFault)
-        self._unconfirmed.clear()
-        self._removed = False
+        self._confirmed()
 
     def check(self) -> None:
         """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
@@ -157,6 +164,10 @@ class SyntheticNodes:
                 f"the cluster went from {self._counted} to {now} nodes mid-case, which changes image scores"
             )
 
+    def _confirmed(self) -> None:
+        self._unconfirmed.clear()
+        self._removed, self._only_added = False, True
+
     @property
     def _own_taint(self) -> Manifest:
         return taint(SANDBOX_LABEL, "NoSchedule", self._sandbox)
@@ -165,9 +176,10 @@ class SyntheticNodes:
         name = f"{self._sandbox}-{manifest['metadata'].get('name') or f'node-{next(self._serial)}'}"
         # Ready from the start: a cloud controller deletes unknown nodes that are not.
         ready = {"conditions": [{"type": "Ready", "status": "True", "reason": "SyntheticNode"}]}
-        status = (
-            ready | manifest["status"] | {"images": self._scaled(manifest["status"].get("images", []), total)}
-        )
+        images = self._scaled(manifest["status"].get("images", []), total)
+        status = ready | manifest["status"] | {"images": images}
+        for side in status.keys() & {"capacity", "allocatable"}:
+            status[side] = status[side] | {MARK: str(ROOM_FOR_MARKS)}
         ours = {
             "metadata": {
                 "name": name,
@@ -188,6 +200,7 @@ class SyntheticNodes:
             self._leases[name] = self._cluster.heartbeat.keep(beat)
         if any(each["key"] == _NOT_READY for each in created["spec"]["taints"]):
             # Admission adds this taint, and the node controller takes seconds to lift it.
+            self._only_added = False
             lifted = {"spec": {"taints": manifest["spec"]["taints"]}}
             created = self._api.patch(f"{NODES}/{name}", merged(lifted, self._next_revision()))
         self._note(created)

@@ -193,7 +193,6 @@ class Sandbox:
     def _close_namespace(self) -> None:
         if self.cluster.score_log:
             self.cluster.score_log.forget(self.name)
-        deleted = self.api.delete(f"{NAMESPACES}/{self.name}")
-        if deleted and not self.cluster.shared:
-            # There is no namespace controller to do this.
-            self.api.request("PUT", f"{NAMESPACES}/{self.name}/finalize", deleted | {"spec": {}})
+        # An empty one affects nothing, and a private control plane has no controller to finish its removal.
+        if self.cluster.shared:
+            self.api.delete(f"{NAMESPACES}/{self.name}")

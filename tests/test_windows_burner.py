@@ -24,7 +24,7 @@ def powershell():
     with ProcessGroup() as group:
         env = os.environ | quiet | {"HOME": str(group.folder), "TMPDIR": str(group.folder)}
         yield lambda script: psutil.Process(
-            group.serve("pwsh", [program, *WINDOWS.shell[1:], script], env).child.pid
+            group.spawn("pwsh", [program, *WINDOWS.shell[1:], script], env).child.pid
         )
 
 

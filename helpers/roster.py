@@ -1,0 +1,37 @@
+"""Which nodes a kube-scheduler knows, read from its whole log at `--vmodule=node_tree=2`.
+
+It writes these lines while it holds its cache's lock, so any pod that comes later meets the change.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Set
+
+from kubeplace.helpers.waiting import Deadline, eventually
+
+_CHANGE = re.compile(r'"(Added|Removed) node [\w ]*NodeTree" node="([^"]+)"')
+# About what a probe pod costs. Giving up is no fault: the caller then sends one.
+_WORTH_WAITING = Deadline("roster", 0.05, at_most=0.05)
+
+
+class Roster:
+    """`read` returns the whole lines that are new since it was last called."""
+
+    def __init__(self, read: Callable[[], Iterable[str]]) -> None:
+        self._read = read
+        self._nodes: set[str] = set()
+
+    def soon_shows(self, names: Set[str]) -> bool:
+        """Whether the scheduler knows exactly these nodes. False proves nothing."""
+        try:
+            eventually(
+                self._current, names.__eq__, what="", within=_WORTH_WAITING, every=0.001, blame=TimeoutError
+            )
+        except TimeoutError:
+            return False
+        return True
+
+    def _current(self) -> set[str]:
+        for line in self._read():
+            if change := "NodeTree" in line and _CHANGE.search(line):
+                (self._nodes.add if change[1] == "Added" else self._nodes.discard)(change[2])
+        return self._nodes
