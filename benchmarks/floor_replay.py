@@ -49,6 +49,10 @@ def send(server: Server, step: Step) -> None:
         pod = f"{path}/{json.loads(reply)['metadata']['name']}"
         # Any verdict will do: waiting for a retry or a preemption would raise the floor.
         poll(lambda: server.call("GET", pod)["status"].get("conditions"), every=0.002)
+    elif status < 300 and path.endswith("/poddisruptionbudgets"):
+        # Until it is counted, an eviction is told to come back in ten seconds.
+        budget = f"{path}/{json.loads(reply)['metadata']['name']}"
+        poll(lambda: server.call("GET", budget)["status"].get("observedGeneration"))
 
 
 def replay_locally(started: Plane, steps: list[Step]) -> None:

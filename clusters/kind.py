@@ -20,10 +20,11 @@ from kubeplace.clusters.runs import announce, sweep_quietly
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.api import Api
-from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need, Workloads
+from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
+from kubeplace.helpers.realpods import Workloads
 from kubeplace.helpers.waiting import Deadline, eventually
 
 NODES_READY = Deadline("kind nodes", 180)
@@ -65,6 +66,7 @@ class KindTarget(Target):
     def connect(self) -> Cluster:
         kubeconfig = Path(self.handover["kubeconfig"])
         self._api = api = self.cleanup.enter_context(closing(self._connect(kubeconfig)))
+        api.investigate = lambda: self.kind.check(self.handover["name"])
         lacks = {}
         if not self.handover["ours"]:
             lacks[Need.DISPOSABLE] = "kubeplace did not create this one; leave out --cluster-name"

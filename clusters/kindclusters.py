@@ -14,7 +14,7 @@ from kubeplace.clusters.kindrecipe import Recipe
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.waiting import Deadline
 
 # Includes pulling a node image of about 1 GB.
@@ -50,6 +50,13 @@ class Kind:
     def kubeconfig(self, name: str) -> Path:
         """A private copy: kind is never told where the user's own file is."""
         return self._group.write(f"kind-{name}.kubeconfig", self._run("get", "kubeconfig", f"--name={name}"))
+
+    def check(self, name: str) -> None:
+        """Raise if the cluster's control-plane node has stopped. Inside one that runs, programs restart."""
+        try:
+            self._run("get", "kubeconfig", f"--name={name}")
+        except EnvironmentFault as fault:
+            raise ClusterDown(f"the control-plane node of the kind cluster {name} is down: {fault}") from None
 
     def load_image(self, name: str, node: str, archive: Path) -> None:
         self._run("load", "image-archive", f"--name={name}", f"--nodes={node}", str(archive))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 from kubeplace.clusters.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
 from kubeplace.clusters.processes import ProcessGroup
@@ -13,13 +14,15 @@ from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.scheduler import LogFile, Scheduler
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
-from kubeplace.helpers.api import unless
-from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
 from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.scorelog import ScoreLog
 from kubeplace.helpers.waiting import START_UP
+
+if TYPE_CHECKING:
+    from kubeplace.helpers.api import Api
+    from kubeplace.helpers.cluster import Cluster
 
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler")
 _NO_NODES = "the local target has none; use --target kind or --target existing"
@@ -59,15 +62,13 @@ class LocalTarget(Target):
         self.apiserver = ApiServer(self.group, program, Keys.make(self.group), flags=self.apiserver_flags)
         self._booting = background.submit(self._finish_boot)
 
-    def connect(self) -> Cluster:
-        self.start()
-        from kubeplace.clusters.kubeconfig import Kubeconfig
+    def connect(self) -> "Cluster":
+        from kubeplace.helpers.api import unless
+        from kubeplace.helpers.cluster import Cluster, Need
 
-        api = Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check)
-        self.cleanup.enter_context(closing(api))
+        self.start()
         versions = {name: self._version(name) for name in ("etcd", "kube-scheduler")}
-        assert self._booting is not None
-        self._booting.result()
+        api = self._client()
         for name, value in SYSTEM_PRIORITIES.items():
             with unless(HTTPStatus.CONFLICT):
                 api.create(priority_class(name, value))
@@ -103,6 +104,16 @@ class LocalTarget(Target):
     def logs(self) -> dict[str, str]:
         services = self.group.services.values() if self._booting else ()
         return {process.log.name: process.log_tail() for process in services}
+
+    def _client(self) -> "Api":
+        """Once the boot is over. Whatever talks HTTP is imported during it, and not before."""
+        from kubeplace.clusters.kubeconfig import Kubeconfig
+
+        api = Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check)
+        self.cleanup.enter_context(closing(api))
+        assert self._booting is not None
+        self._booting.result()
+        return api
 
     def _scheduler(self) -> Scheduler:
         return Scheduler(self.programs.path("kube-scheduler"), self.settings.scheduler_config)

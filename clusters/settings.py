@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubeplace.helpers.cluster import Workloads
+from kubeplace.helpers.realpods import Workloads
 
 
 @dataclass(frozen=True)

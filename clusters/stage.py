@@ -1,6 +1,5 @@
 """A private local control plane on which a user's own nodes are the whole cluster."""
 
-from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +35,8 @@ class Stage(LocalTarget):
     """Plays one world after another. Whatever the settings' target, it reaches no other cluster."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(replace(settings, target="local"), _FLAGS)
+        release = settings.kubernetes_version or settings.kind.release
+        super().__init__(replace(settings, target="local", kubernetes_version=release), _FLAGS)
 
     @cached_property
     def versions(self) -> dict[str, str]:
@@ -90,12 +90,7 @@ class Stage(LocalTarget):
 
     @cached_property
     def _connection(self) -> tuple[Api, Loader, Listener]:
-        from kubeplace.clusters.kubeconfig import Kubeconfig
-
-        api = Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check)
-        self.cleanup.enter_context(closing(api))
-        assert self._booting is not None
-        self._booting.result()
+        api = self._client()
         return api, Loader(api), self.cleanup.enter_context(Listener())
 
     def _finish_boot(self) -> None:

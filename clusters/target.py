@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.cluster import Cluster
+
+if TYPE_CHECKING:
+    from kubeplace.helpers.cluster import Cluster
 
 TARGETS = {
     "local": "kubeplace.clusters.local.LocalTarget",
@@ -34,7 +36,7 @@ class Target(ABC):
         """Begin whatever can go on in the background while Python imports."""
 
     @abstractmethod
-    def connect(self) -> Cluster:
+    def connect(self) -> "Cluster":
         """Wait for the cluster and return it."""
 
     def members(self) -> list[Path] | None:

@@ -60,12 +60,14 @@ class Throttled(NoAnswer):
 class Api:
     """One API server. Requests outlast a restart or throttling, up to the request deadline.
 
-    `check` runs during every wait, and raises if the cluster is known to be broken.
+    `check` costs next to nothing, and raises if the cluster is known to be broken. `investigate` may
+    take a moment to do the same, and runs only when the server gave no answer.
     """
 
     def __init__(self, client: ApiClient, check: Callable[[], None] = lambda: None) -> None:
         self._client = client
         self.check = check
+        self.investigate: Callable[[], None] = lambda: None
         self.server: str = client.configuration.host
         self._last_outage = float("-inf")
         self._given_up: ClusterDown | None = None
@@ -131,6 +133,8 @@ class Api:
             except NoAnswer as trouble:
                 retry_after = trouble.retry_after
                 self.check()
+                if not isinstance(trouble, Throttled):
+                    self.investigate()
                 raise
 
         try:

@@ -7,7 +7,8 @@ pod is therefore put straight on a node: once a refusal shows the marker's reque
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.nodes import MARK, NOWHERE, ROOM_FOR_MARKS, SyntheticNodes
+from kubeplace.helpers.nodeproof import NOWHERE
+from kubeplace.helpers.nodes import MARK, ROOM_FOR_MARKS, SyntheticNodes
 from kubeplace.helpers.objects import pinned, pod
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually

@@ -67,7 +67,7 @@ class Burners:
         # If the run is killed, the kubelet ends the pods: later than any run that lives would.
         waits = (AUTOSCALER, SCALE_UP, platform.start, _MEASURING)
         self._life_seconds = math.ceil(sum(max(each.seconds, each.unscaled) for each in waits))
-        self._nodes = RealNodes(sandbox, platform.os, pool, platform.taints)
+        self.real = RealNodes(sandbox, platform.os, pool, platform.taints)
         self._may_scale_up = bool(pool)
         self.limits: dict[str, str] = {}
         """Each burner's CPU limit as it was sent, by the pod's name."""
@@ -79,8 +79,8 @@ class Burners:
 
     def start(self, cpu_limits: Sequence[str]) -> None:
         """Return once a burner runs under each limit."""
-        if not self._may_scale_up or self._nodes.belong_to_another_os():
-            self._nodes.at_least(1)
+        if not self._may_scale_up or self.real.belong_to_another_os():
+            self.real.at_least(1)
         if missing := self.sandbox.cluster.missing_rights("cpu-limits"):
             raise EnvironmentFault(f"cannot read the kubelets' stats: {missing}")
         wanted = [
@@ -101,7 +101,7 @@ class Burners:
             blame=EnvironmentFault,
         )
         for node in self.witnesses:
-            self._nodes.rely_on(node)
+            self.real.rely_on(node)
 
     def current(self, name: str) -> Manifest:
         """The pod as it is now. One that was taken away or turned out says nothing about limits."""
@@ -123,10 +123,10 @@ class Burners:
         spec: Manifest = {"os": {"name": self.platform.os}, "activeDeadlineSeconds": self._life_seconds}
         main = container(image=workloads.linux_image, command=command, resources=resources)
         if self.platform.os == LINUX.os:
-            return self._nodes.confined(pod(containers=[main], **spec))
+            return self.real.confined(pod(containers=[main], **spec))
         # The API server refuses Linux's security settings on a Windows pod.
         main |= {"image": workloads.windows_image, "securityContext": {}}
-        windows = self._nodes.confined(pod(containers=[main], securityContext={}, **spec))
+        windows = self.real.confined(pod(containers=[main], securityContext={}, **spec))
         try:
             self.sandbox.pods.create(merged(windows, {"metadata": {"name": "trial"}}), dryRun="All")
         except ApiError as refusal:
@@ -154,10 +154,8 @@ class Burners:
             )
         except TimeoutError:
             unanswered = f"no autoscaler offered a node in {AUTOSCALER.seconds:g} s"
-            if not self._nodes.matching():
-                raise Unavailable(
-                    f"needs a node with {self._nodes}; there is none, and {unanswered}"
-                ) from None
+            if not self.real.matching():
+                raise Unavailable(f"needs a node with {self.real}; there is none, and {unanswered}") from None
             raise EnvironmentFault(f"a burner fits nowhere, and {unanswered}: {refusal.message}") from None
         return self.sandbox.pods.watch.until(
             lambda _: node(), what=f"a new node for {name}", within=SCALE_UP, blame=EnvironmentFault

@@ -9,6 +9,7 @@ from pathlib import Path
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.errors import NewerThanRelease, Unavailable
 from kubeplace.helpers.leases import Heartbeat
+from kubeplace.helpers.realpods import Workloads
 from kubeplace.helpers.release import Release
 from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.scorelog import ScoreLog
@@ -23,17 +24,6 @@ class Need(Enum):
     REAL_NODES = "nodes that the cluster already has"
     CONTROLLERS = "the ReplicaSet and disruption controllers"
     DISPOSABLE = "a cluster that may be harmed"
-
-
-@dataclass(frozen=True)
-class Workloads:
-    """The user's choices for pods that really run."""
-
-    linux_image: str = "registry.k8s.io/e2e-test-images/busybox:1.37.0-2"
-    windows_image: str = "registry.k8s.io/e2e-test-images/busybox:1.37.0-2"
-    image_pull_secret: str | None = None
-    node_selectors: tuple[dict[str, str], ...] = ()
-    tolerate: tuple[str, ...] = ()
 
 
 @dataclass

@@ -110,7 +110,7 @@ class CpuMeter:
                 self._sandbox.api.read_once("GET", path, only_cpu_and_memory="true")
             )
         except (ApiError, NoAnswer, ValueError) as error:
-            self._sandbox.api.check()
+            self._burners.real.check_ready(node)
             refused = isinstance(error, ApiError) and error.status < 500
             raise (EnvironmentFault if refused else _Silent)(
                 f"no stats summary from {node}: {error}"

@@ -1,4 +1,4 @@
-"""The synthetic nodes of one sandbox, and the proof that the scheduler has heard of them."""
+"""The synthetic nodes of one sandbox."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,18 +8,16 @@ from itertools import count
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.leases import NODE_LEASES, lease
-from kubeplace.helpers.objects import HOSTNAME, condition, merged, node_affinity, pod, rule, taint, term
+from kubeplace.helpers.nodeproof import NodeProof
+from kubeplace.helpers.objects import HOSTNAME, condition, merged, taint
 from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
 from kubeplace.helpers.pods import Pods
-from kubeplace.helpers.waiting import SCHEDULING, eventually
 
 __tracebackhide__ = True
 
 SANDBOX_LABEL = "kubeplace.test/sandbox"
-REVISION_LABEL = "kubeplace.test/revision"
 NODE_COUNT_LOCK = "kubeplace-node-count"
-NOWHERE = "kubeplace.test/nowhere"
 # Every node offers this, for the marker pods of `barrier.settle`.
 MARK, ROOM_FOR_MARKS = "kubeplace.test/mark", 10**9
 _NOT_READY = "node.kubernetes.io/not-ready"
@@ -33,22 +31,18 @@ _MANY = 16
 
 class SyntheticNodes:
     def __init__(self, cluster: Cluster, pods: Pods, labels: dict[str, str], cleanup: ExitStack) -> None:
-        self._cluster, self._api, self._pods, self._labels = cluster, cluster.api, pods, labels
+        self._cluster, self._api, self._labels = cluster, cluster.api, labels
         self._sandbox = labels[SANDBOX_LABEL]
         self._selector = f"{SANDBOX_LABEL}={self._sandbox}"
         self.written: dict[str, Manifest] = {}
         """Each node as the API server returned it after our last write."""
-        self._serial, self._revisions = count(1), count(1)
-        self._unconfirmed: dict[str, str] = {}
+        self._serial = count(1)
+        self._proof = NodeProof(pods, {SANDBOX_LABEL: self._sandbox}, cluster.roster, self.check)
         self._stale: set[str] = set()
-        self._removed = False
-        self._only_added = True
-        """Whether the names alone show all that changed since the last proof."""
         self._leases: dict[str, Manifest] = {}
         self._touched = False
         self._stillness = cleanup.enter_context(ExitStack())
         self._counted: int | None = None
-        cleanup.callback(self._remove_all)
 
     def add(self, manifests: Sequence[Manifest]) -> list[str]:
         """Create nodes. Image sizes are scaled to score as if the sandbox's nodes were the whole cluster."""
@@ -66,7 +60,7 @@ class SyntheticNodes:
 
     def update(self, name: str, change: Manifest, *, refresh_holders: bool = True) -> Manifest:
         """Merge-patch a node, status included. New taints replace all but the sandbox's own."""
-        change, self._only_added = dict(change), False
+        change = dict(change)
         if status := change.pop("status", None):
             if "images" in status:
                 self.hold_count()
@@ -77,19 +71,28 @@ class SyntheticNodes:
                 self._mark_shared_images([before, after])
         if "taints" in change.get("spec", {}):
             change = merged(change, {"spec": {"taints": [self._own_taint]}})
-        self._note(self._api.patch(f"{NODES}/{name}", merged(change, self._next_revision())))
-        return self.written[name]
+        return self._patch(name, change)
 
     def remove(self, *names: str) -> None:
         with self._changing_count(-len(names)):
             for name in names:
                 self._api.delete(f"{NODES}/{name}")
                 self._drop_lease(name)
+                self._proof.removed(name)
         gone = [self.written.pop(name) for name in names]
-        self._unconfirmed = {name: seen for name, seen in self._unconfirmed.items() if name not in names}
         self._stale -= set(names)
         self._mark_shared_images(gone)
-        self._removed, self._only_added = True, False
+
+    def remove_all(self) -> None:
+        if not self._touched:
+            return
+        for name in list(self._leases):
+            self._drop_lease(name)
+        with self._changing_count(-len(self.written)):
+            self._api.delete(NODES, labelSelector=self._selector)
+        if self._cluster.shared:
+            leases = collection("coordination.k8s.io/v1", "Lease", NODE_LEASES)
+            self._api.delete(leases, labelSelector=self._selector)
 
     def hold_count(self) -> int:
         """Keep other runs from adding or removing nodes until the sandbox ends, and return their number.
@@ -99,55 +102,18 @@ class SyntheticNodes:
         if self._counted is None:
             self._lock(self._stillness)
             self._counted = self._count_all()
-            self._removed = True  # the scheduler may still count nodes that have just gone
+            self._proof.doubt_the_count()  # the scheduler may still count nodes that have just gone
         return self._counted
 
     def confirm(self) -> None:
         """Return once the scheduler has shown that it knows every node as last written."""
-        if self._unconfirmed or self._removed:
-            roster = self._cluster.roster
-            if self._only_added and roster and roster.soon_shows(self.written.keys()):
-                self._confirmed()
-            else:
-                self.probe()
-        if self._stale:
-            # The scheduler copies an image's spread only when its holder changes. Now that it
-            # knows every holder, one more change to each makes all the copies agree.
-            for name in self._stale:
-                self.update(name, {})
-            self._stale.clear()
-            self.probe()
-
-    def probe(self) -> None:
-        """Submit pods that fit nowhere until the scheduler's refusal counts every node that we wrote."""
-        # Either obstacle alone would do; with two, a scheduler that lacks one plugin still refuses.
-        unplaceable = pod(
-            requests={NOWHERE: "1"},
-            topologySpreadConstraints=[
-                {"maxSkew": 1, "topologyKey": NOWHERE, "whenUnsatisfiable": "DoNotSchedule"}
-            ],
-            tolerations=[{"operator": "Exists"}],
-            nodeSelector={SANDBOX_LABEL: self._sandbox},
-            affinity=node_affinity(
-                required=[term(rule(REVISION_LABEL, "In", *self._unconfirmed.values() or "0"))]
-            ),
-        )
-
-        def refusal() -> None:
-            decision = self._pods.trial(unplaceable, "probe")
-            if decision.node:
-                raise EnvironmentFault(
-                    f"cannot tell which nodes the scheduler knows: it bound {decision.name}"
-                )
-            current = decision.ruled_out(NOWHERE) + decision.ruled_out("missing required label")
-            known = self._counted if self._cluster.shared else len(self.written)
-            if current < len(self._unconfirmed) or known not in (None, decision.nodes_considered or 0):
-                self.check()
-                raise AssertionError(decision.message)
-
-        what = "the scheduler to know the case's nodes"
-        eventually(refusal, lambda _: True, what=what, within=SCHEDULING, every=0.005, blame=EnvironmentFault)
-        self._confirmed()
+        everyone = self._counted if self._cluster.shared else len(self.written)
+        self._proof.obtain(self.written.keys(), everyone)
+        # The scheduler copies an image's spread only when its holder changes. Now that it
+        # knows every holder, one more change to each makes all the copies agree.
+        while self._stale:
+            self._patch(self._stale.pop(), {})
+        self._proof.obtain(self.written.keys(), everyone)
 
     def check(self) -> None:
         """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
@@ -163,10 +129,6 @@ class SyntheticNodes:
             raise EnvironmentFault(
                 f"the cluster went from {self._counted} to {now} nodes mid-case, which changes image scores"
             )
-
-    def _confirmed(self) -> None:
-        self._unconfirmed.clear()
-        self._removed, self._only_added = False, True
 
     @property
     def _own_taint(self) -> Manifest:
@@ -188,7 +150,7 @@ class SyntheticNodes:
             },
             "spec": {"taints": [self._own_taint]},
         }
-        return merged(merged(manifest | {"status": status}, ours), self._next_revision())
+        return merged(merged(manifest | {"status": status}, ours), self._proof.next_revision())
 
     def _create(self, manifest: Manifest) -> Manifest:
         name = name_of(manifest)
@@ -200,11 +162,17 @@ class SyntheticNodes:
             self._leases[name] = self._cluster.heartbeat.keep(beat)
         if any(each["key"] == _NOT_READY for each in created["spec"]["taints"]):
             # Admission adds this taint, and the node controller takes seconds to lift it.
-            self._only_added = False
-            lifted = {"spec": {"taints": manifest["spec"]["taints"]}}
-            created = self._api.patch(f"{NODES}/{name}", merged(lifted, self._next_revision()))
-        self._note(created)
-        return created
+            return self._patch(name, {"spec": {"taints": manifest["spec"]["taints"]}})
+        return self._noted(created, is_new=True)
+
+    def _patch(self, name: str, change: Manifest) -> Manifest:
+        patched = self._api.patch(f"{NODES}/{name}", merged(change, self._proof.next_revision()))
+        return self._noted(patched, is_new=False)
+
+    def _noted(self, written: Manifest, *, is_new: bool) -> Manifest:
+        self.written[name_of(written)] = written
+        self._proof.wrote(written, is_new=is_new)
+        return written
 
     def _scaled(self, images: list[Manifest], own: int) -> list[Manifest]:
         everyone = self._counted or own
@@ -214,13 +182,6 @@ class SyntheticNodes:
         return [
             image | {"sizeBytes": image["sizeBytes"] * everyone // own + 2 * everyone} for image in images
         ]
-
-    def _next_revision(self) -> Manifest:
-        return {"metadata": {"labels": {REVISION_LABEL: str(next(self._revisions))}}}
-
-    def _note(self, written: Manifest) -> None:
-        self.written[name_of(written)] = written
-        self._unconfirmed[name_of(written)] = written["metadata"]["labels"][REVISION_LABEL]
 
     def _mark_shared_images(self, changed: Iterable[Manifest]) -> None:
         """Remember the nodes that hold an image whose number of holders has just changed."""
@@ -250,17 +211,6 @@ class SyntheticNodes:
     def _drop_lease(self, name: str) -> None:
         if self._cluster.heartbeat and name in self._leases:
             self._cluster.heartbeat.drop(self._leases.pop(name))
-
-    def _remove_all(self) -> None:
-        if not self._touched:
-            return
-        for name in list(self._leases):
-            self._drop_lease(name)
-        with self._changing_count(-len(self.written)):
-            self._api.delete(NODES, labelSelector=self._selector)
-        if self._cluster.shared:
-            leases = collection("coordination.k8s.io/v1", "Lease", NODE_LEASES)
-            self._api.delete(leases, labelSelector=self._selector)
 
 
 def _images(manifest: Manifest) -> set[str]:

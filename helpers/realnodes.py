@@ -88,6 +88,10 @@ class RealNodes:
         self._sandbox.record.checks.append(check)
         return picked
 
+    def check_ready(self, name: str) -> None:
+        if (ready := condition(self._current(name), "Ready")).get("status") != "True":
+            raise EnvironmentFault(f"the node {name} is no longer Ready: {ready.get('message')}")
+
     def rely_on(self, name: str) -> None:
         """Make the case an error if this node goes or restarts."""
 

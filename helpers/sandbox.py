@@ -1,6 +1,7 @@
 """One case's own corner of a cluster: a namespace, synthetic nodes, and pods confined to them."""
 
 from contextlib import ExitStack
+from functools import partial
 from http import HTTPStatus
 from itertools import count
 from typing import Self
@@ -12,6 +13,7 @@ from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision, Expected, scor
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.nodes import SANDBOX_LABEL, SyntheticNodes
 from kubeplace.helpers.objects import containers_of, merged, pinned
+from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import NAMESPACES, Manifest, name_of, path_of
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.record import CaseRecord, Evidence
@@ -45,8 +47,13 @@ class Sandbox:
             self._open_namespace(cleanup)
             self.pods = Pods(self.cluster, self.name, self.labels, self.cleanup)
             self.synthetic = SyntheticNodes(self.cluster, self.pods, self.labels, cleanup)
-            # Pods go before their nodes, and after the controllers that would replace them.
-            cleanup.callback(self.api.delete, self.pods.path)
+            # Pods go after the controllers that would replace them, and before their nodes if that matters.
+            remove_pods = partial(self.api.delete, self.pods.path)
+            if self.cluster.shared:
+                cleanup.callback(self.synthetic.remove_all)
+                cleanup.callback(remove_pods)
+            else:
+                cleanup.callback(in_parallel, lambda step: step(), [remove_pods, self.synthetic.remove_all])
             cleanup.enter_context(self.cleanup)
             self._objects = cleanup.pop_all()
         self.record.checks.append(self.check)

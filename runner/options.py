@@ -10,8 +10,8 @@ from typing import Any
 
 from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.clusters.target import TARGETS
-from kubeplace.helpers.cluster import Workloads
 from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.realpods import Workloads
 
 AddOption = Callable[..., object]
 """`addoption` of a pytest group, or `add_argument` of an argparse parser."""

@@ -13,6 +13,7 @@ import pytest
 
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.runner.ids import id_of
 from kubeplace.runner.lifecycle import LIFECYCLE, is_worker, uncaptured
 
 if TYPE_CHECKING:
@@ -40,7 +41,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     # A file that a shell's wildcard named needs a collector, even if it holds no case.
     if not parent.session.isinitpath(file_path) and not is_scenario(file_path):
         return None
-    collector: ScenarioFile = ScenarioFile.from_parent(parent, path=file_path, nodeid=_id(file_path, parent))
+    collector: ScenarioFile = ScenarioFile.from_parent(
+        parent, path=file_path, nodeid=id_of(file_path, parent.config)
+    )
     return collector
 
 
@@ -130,12 +133,6 @@ class _Mistakes:
 def _in_id(name: str) -> str:
     """pytest and xdist give other characters a meaning."""
     return re.sub(r"[^\w.-]+", "-", name)
-
-
-def _id(path: Path, parent: pytest.Collector) -> str:
-    """Under `kubeplace run` the root is the installed package, so ids start from the current folder."""
-    bases = (parent.config.rootpath, parent.config.invocation_params.dir)
-    return next((path.relative_to(base) for base in bases if path.is_relative_to(base)), path).as_posix()
 
 
 def _refusal(mistake: BadInput) -> Callable[..., None]:

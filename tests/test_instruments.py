@@ -1,8 +1,10 @@
-"""Weighing of scores that depend on pods, and the search for examples, on a real control plane."""
+"""The proof of nodes, weighing, and the search for examples, on a real control plane."""
 
+import threading
 from contextlib import closing
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from kubeplace.clusters.local import LocalTarget
@@ -11,6 +13,7 @@ from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.exploring import Explorer
 from kubeplace.helpers.objects import node, pod, spread
 from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.sandbox import Sandbox
 
 WEB = {"app": "web"}
@@ -20,6 +23,32 @@ WEB = {"app": "web"}
 def logless():
     with closing(LocalTarget(Settings())) as target:
         yield replace(target.connect(), score_log=None)
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_pod_never_overtakes_its_nodes(logless, readable):
+    """The scheduler is stopped while the nodes change, so that it hears of them late."""
+    (scheduler,) = (
+        each
+        for each in psutil.Process().children()
+        if str(logless.kubeconfig.parent) in " ".join(each.cmdline()) and each.name() == "kube-scheduler"
+    )
+    with Sandbox(logless if readable else replace(logless, roster=Roster(list))) as sandbox:
+        for turn in range(3):
+            scheduler.suspend()
+            threading.Timer(0.2, scheduler.resume).start()
+            *_, last = sandbox.nodes(*(node({"turn": str(turn), "index": str(index)}) for index in range(15)))
+            assert sandbox.schedule(pod(nodeSelector={"turn": str(turn), "index": "14"})).node == last
+
+
+def test_the_roster_follows_the_real_schedulers_log(logless):
+    with Sandbox(logless) as sandbox:
+        kept, gone = sandbox.nodes(node(), node())
+        sandbox.synthetic.remove(gone)
+        sandbox.synthetic.confirm()
+        assert logless.roster.soon_shows({kept})
+        assert not logless.roster.soon_shows({kept, gone})
+        assert not logless.roster.soon_shows(set())
 
 
 def weigh_spreading(cluster, claimed):

@@ -170,6 +170,17 @@ def test_a_deviation_never_excuses_a_broken_environment(kubeplace):
     assert (result.status, result.outcomes) == (3, {"test_errs": "error"})
 
 
+def test_namesakes_in_two_files_are_two_cases(kubeplace):
+    files = [
+        kubeplace.write(f"{name}/test_same.py", f"def test_same(case_record): assert {name == 'right'}")
+        for name in ("right", "wrong")
+    ]
+    assert {case["id"]: case["verdict"] for case in kubeplace.run(*files, "-n1").report["cases"]} == {
+        "right/test_same.py::test_same": "passed",
+        "wrong/test_same.py::test_same": "failed",
+    }
+
+
 def test_pytest_fail_is_judged_as_an_assertion_is(kubeplace):
     cases = """
 import pytest

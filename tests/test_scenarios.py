@@ -94,6 +94,12 @@ def test_scenarios_whose_names_make_one_id_all_run(kubeplace):
     assert result.outcomes == {"cpu-2": "passed", "cpu-2.2": "failure"}, result.output
 
 
+def test_scenarios_use_the_release_that_kind_was_asked_for(kubeplace):
+    warm = CHECKOUT / "examples/scenarios/warm-image.yaml"
+    result = kubeplace.run(warm, "--target=kind", "--kubernetes-version=1.29")
+    assert (result.status, result.report["versions"]["kube-scheduler"]) == (0, "v1.29.4"), result.output
+
+
 def test_a_file_that_is_no_scenario_is_no_pass(kubeplace):
     assert kubeplace.run(CHECKOUT / "examples/manifests/nodes.yaml").status == 5
 

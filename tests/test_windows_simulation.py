@@ -43,6 +43,7 @@ POOLS = {
     "restart": (Behaviour(restarts="Error"), "failed", "restarted (Error, exit code 1)"),
     "lost": (Behaviour(restarts="Unknown"), "error", "when its node or runtime restarted"),
     "reboot": (Behaviour(reboots=True, counter_falls=True), "error", "the node reboot restarted"),
+    "down": (Behaviour(goes_down=True), "error", "the node down is no longer Ready"),
     "reset": (Behaviour(counter_falls=True), "failed", "its CPU counter fell"),
     "unlisted": (Behaviour(listed=False), "failed", "missing from the stats summary"),
     "no-image": (

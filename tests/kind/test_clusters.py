@@ -10,6 +10,7 @@ from kubeplace.clusters.kindrecipe import CONFIGS
 from kubeplace.helpers.waiting import eventually
 
 from driving import PATIENCE
+from endless import under_way
 
 ONE_NODE = f"--kind-config={CONFIGS / 'member.yaml'}"
 ONE_CASE = ("-k", "larger-image-wins")
@@ -93,6 +94,17 @@ def test_ctrl_c_during_a_case_leaves_nothing(kubeplace, engine):
     run.send_signal(signal.SIGINT)
     assert kubeplace.finish(run).status == pytest.ExitCode.INTERRUPTED
     assert engine.containers() == set(), "the cluster must be gone by the time the run ends"
+    engine.assert_nothing_left()
+
+
+def test_a_control_plane_node_that_dies_ends_the_run_with_its_name(kubeplace, engine):
+    run = under_way(kubeplace, "--target=kind", ONE_NODE, "--timeout-scale=100")
+    (container,) = engine.containers()
+    subprocess.run(["docker", "kill", container], check=True)
+    run.wait(timeout=90)
+    result = kubeplace.finish(run)
+    assert result.status == 3, result.output
+    assert f"{container.removesuffix('-control-plane')} is down" in result.report["cases"][0]["message"]
     engine.assert_nothing_left()
 
 

@@ -37,6 +37,7 @@ class Behaviour:
     restarts: str = ""
     """The reason that it gives for a container's end."""
     reboots: bool = False
+    goes_down: bool = False
     counter_falls: bool = False
     state: dict = field(default_factory=lambda: {"running": {}})
 
@@ -172,6 +173,10 @@ class SimulatedKubelets:
             def do_GET(self):
                 if urlsplit(self.path).path != "/stats/summary":
                     return self.send_error(404)
+                if kubelets._behaviours[self.node].goes_down:
+                    lost = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+                    kubelets._api.patch(f"{NODES}/{self.node}/status", {"status": lost})
+                    return self.send_error(503)
                 body = json.dumps(kubelets._summary(self.node)).encode()
                 self.send_response(200)
                 self.send_header("Content-Length", str(len(body)))
