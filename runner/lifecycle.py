@@ -133,6 +133,9 @@ def pytest_configure(config: pytest.Config) -> None:
         ):
             signal.signal(number, signal.default_int_handler)
             config.add_cleanup(partial(_restore, number))
+    if is_worker(config) and threading.current_thread() is threading.main_thread():
+        # This is how xdist stops a worker, and a shell's background job starts with it ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     config.add_cleanup(config.stash[LIFECYCLE].target.close)
 
 

@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from driving import Driver
+
+# Were it ignored, as in a background job, the runs that tests interrupt would ignore it too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.paths import NODES
 from kubeplace.helpers.waiting import eventually
 
-from driving import PATIENCE, scheduler_config
+from driving import KUBEPLACE, PATIENCE, scheduler_config
 from relay import relay
 from tenants import TenantsCluster
 
@@ -189,11 +189,19 @@ def test_weighing_catches_a_broken_scheduler_and_cleans_up(kubeplace, tmp_path, 
         broken.assert_as_before()
 
 
+AS_A_BACKGROUND_JOB = ["sh", "-c", 'trap "" INT; exec "$@"', "-", *KUBEPLACE]
+
+
 @pytest.mark.parametrize(
-    ("number", "workers"), [(signal.SIGINT, "0"), (signal.SIGTERM, "0"), (signal.SIGTERM, "2")]
+    ("number", "workers", "program"),
+    [
+        (signal.SIGINT, "0", KUBEPLACE),
+        (signal.SIGTERM, "0", KUBEPLACE),
+        (signal.SIGTERM, "2", AS_A_BACKGROUND_JOB),
+    ],
 )
-def test_an_interrupted_run_cleans_up_and_reports(kubeplace, theirs, number, workers):
-    with held_mid_case(kubeplace, theirs, "-n", workers) as (process, _):
+def test_an_interrupted_run_cleans_up_and_reports(kubeplace, theirs, number, workers, program):
+    with held_mid_case(kubeplace, theirs, "-n", workers, program=program) as (process, _):
         assert len(theirs.ours()) >= 5
         process.send_signal(number)
         result = kubeplace.finish(process)
