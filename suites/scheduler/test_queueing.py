@@ -161,7 +161,7 @@ WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
             pod(DB),
             pod(requests=SEAT, affinity=avoiding(DB)),
             relabel,
-            Defect(f"{NO_RETRY} when the pod that it avoids is relabelled", "1.29.0-1.30.14"),
+            Defect(f"{NO_RETRY} when the pod that it avoids is relabelled", "1.29.0-1.31.14"),
             id="rival-relabelled",
         ),
     ],
