@@ -97,6 +97,7 @@ class ApiServer:
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--allow-privileged",
             "--profiling=false",
+            "--delete-collection-workers=4",
             "--enable-priority-and-fairness=false",
             *flags,
         ]

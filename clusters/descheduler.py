@@ -1,7 +1,6 @@
 """Running the descheduler for one cycle."""
 
 import json
-import subprocess
 from pathlib import Path
 
 from kubeplace.clusters.processes import ProcessGroup
@@ -25,14 +24,12 @@ class DeschedulerProgram:
         # The environment is inherited: the kubeconfig's exec plugin or proxy may depend on it.
         process = self._group.spawn("descheduler", [self._path, *flags])
         try:
-            status = process.child.wait(CYCLE.seconds)
-        except subprocess.TimeoutExpired:
-            raise EnvironmentFault(
-                f"the descheduler did not finish a cycle in {CYCLE.seconds:g} s (see --timeout-scale): "
-                f"{process.last_words()}"
-            ) from None
-        else:
-            if status != 0:
+            if not process.ends_within(CYCLE.seconds):
+                raise EnvironmentFault(
+                    f"the descheduler did not finish a cycle in {CYCLE.seconds:g} s (see --timeout-scale): "
+                    f"{process.last_words()}"
+                )
+            if process.child.returncode != 0:
                 raise EnvironmentFault(f"the {process.ending()}")
             return process.log.read_text(errors="replace")
         finally:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -167,7 +166,7 @@ class _Builder:
     def _run(self, step: str, *arguments: str) -> str:
         process = self._group.spawn(f"go-{step}", [self._go, *arguments], self._env)
         try:
-            while not _ends_within(process.child, min(_REPORT_SECONDS, BUILD.seconds)):
+            while not process.ends_within(min(_REPORT_SECONDS, BUILD.seconds)):
                 elapsed = time.monotonic() - self._started
                 if elapsed > BUILD.seconds:
                     raise EnvironmentFault(f"not done after {elapsed:.0f} s (see --timeout-scale)")
@@ -192,14 +191,6 @@ def copy_yaml(source: Path, destination: Path) -> None:
         copy = destination / file.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
-
-
-def _ends_within(child: subprocess.Popen[bytes], seconds: float) -> bool:
-    try:
-        child.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
 
 
 def _complaint(printed: str) -> str:

@@ -1,7 +1,6 @@
 """The local target: etcd, kube-apiserver and kube-scheduler as loopback processes, one set a worker."""
 
 import re
-import subprocess
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -128,10 +127,8 @@ class LocalTarget(Target):
         if not self.programs.own(name):
             return f"v{self.programs.package(name).version}"
         process = self.group.spawn(f"{name}-version", [self.programs.path(name), "--version"], {})
-        try:
-            process.child.wait(START_UP.seconds)
-        except subprocess.TimeoutExpired:
-            raise ClusterDown(f"{name} --version did not answer") from None
+        if not process.ends_within(START_UP.seconds):
+            raise ClusterDown(f"{name} --version did not answer")
         version = re.search(r"\d+\.\d+\.\d+\S*", process.log_tail())
         if process.child.returncode != 0 or version is None:
             raise ClusterDown(f"{name} does not tell its version: {process.last_words()}")

@@ -45,6 +45,13 @@ class Process:
             stream.seek(max(0, self.log.stat().st_size - size))
             return stream.read().decode(errors="replace")
 
+    def ends_within(self, seconds: float) -> bool:
+        # Given a time limit, `wait` polls, and hears of the end up to 50 ms late.
+        waiter = threading.Thread(target=self.child.wait, daemon=True)
+        waiter.start()
+        waiter.join(seconds)
+        return not waiter.is_alive()
+
     def kill(self) -> None:
         self.child.kill()
         self.child.wait()

@@ -1,7 +1,6 @@
 """kube-scheduler as a loopback process, with the user's configuration if there is one."""
 
 import json
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -49,11 +48,9 @@ class Scheduler:
         with ProcessGroup() as group:
             command = self._command(group, group.write("kubeconfig", json.dumps(_NO_SERVER)))
             process = group.spawn("kube-scheduler", [*command, "--write-config-to=checked.yaml"], {})
-            try:
-                status = process.child.wait(START_UP.seconds)
-            except subprocess.TimeoutExpired:
-                raise ClusterDown(f"kube-scheduler hung while reading {self._config_file}") from None
-            if status != 0:
+            if not process.ends_within(START_UP.seconds):
+                raise ClusterDown(f"kube-scheduler hung while reading {self._config_file}")
+            if process.child.returncode != 0:
                 raise BadInput(f"kube-scheduler rejects {self._config_file}: {process.last_words()}")
 
     def start(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> None:
