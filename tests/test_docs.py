@@ -1,8 +1,10 @@
 """The manual keeps up with the product."""
 
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,13 @@ def test_every_case_has_a_statement_and_a_subject_and_27_are_core():
     assert re.findall(r"`(test_\w+)` \| \d+ \|  \|", catalogue) == []
     assert "## other" not in catalogue
     assert "| `core` | 27 |" in catalogue
+
+
+@pytest.mark.parametrize("target", ["local", "kind"])
+def test_the_nightly_jobs_options_are_accepted(kubeplace, target):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    result = kubeplace(target, "--collect-only", program=[CHECKOUT / ".github/run-suites"], PATH=path)
+    assert result.status == 0, result.stderr
 
 
 def test_every_option_and_command_is_listed(kubeplace):

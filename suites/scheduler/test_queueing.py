@@ -156,6 +156,7 @@ WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
                 WITH_HINTS,
             ),
             id="one-of-two-terms",
+            marks=pytest.mark.alone,
         ),
         pytest.param(
             pod(DB),
@@ -176,7 +177,9 @@ def test_placed_once_anti_affinity_lifts(
 ) -> None:
     """A pod that anti-affinity keeps pending is placed as soon as the conflict ends."""
     defective = defect.expect(request, sandbox.cluster.release)
-    if defective and "affinity" in manifest["spec"] and sandbox.cluster.shared:
+    # Any pod's deletion hides the missed relabelling, and any new node the missed term.
+    nodes_may_join = not sandbox.cluster.offers(Need.DISPOSABLE) and "affinity" in manifest["spec"]
+    if defective and sandbox.cluster.shared and (change is relabel or nodes_may_join):
         raise Unavailable(f"needs --target local: changes to other pods or nodes hide that {defect.summary}")
     [only] = sandbox.nodes(node(offers=slots(1) | SEAT))
     placed = sandbox.place(resident, only)

@@ -13,7 +13,7 @@ def test_core_and_node_cases_pass_on_one_cluster(kubeplace, engine):
     result = kubeplace.run(
         "--target=kind",
         "-n2",
-        *("-m", "(core or alone) and not (windows or large_clusters)"),
+        *("-m", "(core or alone) and not (windows or large_clusters or queueing)"),
         *("-k", "not two_minutes"),
         "--report-dir=report",
     )
