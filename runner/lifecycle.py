@@ -164,6 +164,7 @@ def pytest_configure_node(node: Any) -> None:
         node.workerinput["kubeplace"] = {"header": lifecycle.header, "handover": lifecycle.target.handover}
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist's own loops would end the call first
 def pytest_runtestloop() -> None:
     # What exists by now lasts to the end, so no collection need look at it again, not even those at exit.
     gc.freeze()
