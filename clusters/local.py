@@ -61,6 +61,10 @@ class LocalTarget(Target):
         self.apiserver = ApiServer(self.group, program, Keys.make(self.group), flags=self.apiserver_flags)
         self._booting = background.submit(self._finish_boot)
 
+    def stand_by(self) -> None:
+        self.close()
+        self._booting = None
+
     def connect(self) -> "Cluster":
         from kubeplace.helpers.api import unless
         from kubeplace.helpers.cluster import Cluster, Need

@@ -35,6 +35,9 @@ class Target(ABC):
     def start(self) -> None:  # noqa: B027 (most targets have nothing to do here)
         """Begin whatever can go on in the background while Python imports."""
 
+    def stand_by(self) -> None:  # noqa: B027
+        """Undo `start`, for no case is known to need the cluster. One that asks after all starts it anew."""
+
     @abstractmethod
     def connect(self) -> "Cluster":
         """Wait for the cluster and return it."""

@@ -164,6 +164,11 @@ def pytest_configure_node(node: Any) -> None:
         node.workerinput["kubeplace"] = {"header": lifecycle.header, "handover": lifecycle.target.handover}
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if not any("cluster" in getattr(item, "fixturenames", ()) for item in session.items):
+        session.config.stash[LIFECYCLE].target.stand_by()
+
+
 @pytest.hookimpl(tryfirst=True)  # xdist's own loops would end the call first
 def pytest_runtestloop() -> None:
     # What exists by now lasts to the end, so no collection need look at it again, not even those at exit.

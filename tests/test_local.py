@@ -151,6 +151,24 @@ def test_no_child_outlives_the_run(kubeplace, number, workers):
     kubeplace.assert_nothing_left()
 
 
+ASKS_LATE = """
+import psutil
+from kubeplace.helpers.objects import node, pod
+
+def test_asks_late(request):
+    assert psutil.Process().children() == []
+    sandbox = request.getfixturevalue("sandbox")
+    [only] = sandbox.nodes(node())
+    assert sandbox.schedule(pod()).node == only
+"""
+
+
+def test_a_control_plane_that_no_case_declares_stops_until_one_asks(kubeplace):
+    result = kubeplace.run(ONE_CASE, kubeplace.write("test_late.py", ASKS_LATE), "-k", "asks_late")
+    assert "1 passed, 1 deselected" in result.stdout, result.output
+    kubeplace.assert_nothing_left()
+
+
 def test_other_users_find_no_open_door(kubeplace):
     under_way(kubeplace)
     programs = kubeplace.programs()
