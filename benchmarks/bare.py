@@ -3,6 +3,7 @@
 The flags are kubeplace's own, so a floor gains from whatever makes the programs start sooner.
 """
 
+import copy
 import http.client
 import json
 import socket
@@ -11,12 +12,15 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 TOKEN = "bare"
+NODES = "/api/v1/nodes"
+_CONNECTIONS = 4
 _READY_ENOUGH = "/readyz?exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
 _ETCD, _PEER = "unix://etcd:2379", "unix://etcd:2380"
 
@@ -65,6 +69,16 @@ class Server:
         if status >= 300:
             raise RuntimeError(f"{method} {path}: {status} {reply!r}")
         return json.loads(reply)
+
+    def create_nodes(self, nodes: list[object]) -> None:
+        def create_share(first: int) -> None:
+            twin = copy.copy(self)
+            twin._connection = self.connection()
+            for node in nodes[first::_CONNECTIONS]:
+                twin.call("POST", NODES, node)
+
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            list(pool.map(create_share, range(_CONNECTIONS)))
 
     def wait(self, path: str = _READY_ENOUGH) -> None:
         def answers() -> bool:

@@ -18,8 +18,7 @@ def main(programs: str, nodes: str) -> None:
         server = started.apiserver("main", "--watch-cache=false")
         server.wait("/version")
         server.call("POST", "/api/v1/namespaces", {"metadata": {"name": "floor"}})
-        for node in json.loads(Path(nodes).read_bytes()):
-            server.call("POST", "/api/v1/nodes", node)
+        server.create_nodes(json.loads(Path(nodes).read_bytes()))
         started.scheduler(server)
         spec = {"containers": [{"name": "main", "image": "floor"}]}
         server.call("POST", PODS, {"metadata": {"name": "pod"}, "spec": spec})

@@ -13,12 +13,14 @@ import re
 import secrets
 import ssl
 import sys
+from itertools import groupby
 from pathlib import Path
 
-from bare import Plane, Server, plane, poll
+from bare import NODES, Plane, Server, plane, poll
 
 Step = list[str]
 NAMESPACES = "/api/v1/namespaces"
+_WORTH_MORE_CONNECTIONS = 16
 
 
 class KindServer(Server):
@@ -42,6 +44,10 @@ def is_for_the_scheduler(step: Step) -> bool:
     return step[0] == "POST" and step[1].endswith("/pods") and '"nodeName"' not in step[2]
 
 
+def is_budget(step: Step) -> bool:
+    return step[1].endswith("/poddisruptionbudgets")
+
+
 def send(server: Server, step: Step) -> None:
     method, path, body, content_type = step
     status, reply = server.send(method, path, json.loads(body), content_type.partition("/")[2])
@@ -49,7 +55,7 @@ def send(server: Server, step: Step) -> None:
         pod = f"{path}/{json.loads(reply)['metadata']['name']}"
         # Any verdict will do: waiting for a retry or a preemption would raise the floor.
         poll(lambda: server.call("GET", pod)["status"].get("conditions"), every=0.002)
-    elif status < 300 and path.endswith("/poddisruptionbudgets"):
+    elif status < 300 and is_budget(step):
         # Until it is counted, an eviction is told to come back in ten seconds.
         budget = f"{path}/{json.loads(reply)['metadata']['name']}"
         poll(lambda: server.call("GET", budget)["status"].get("observedGeneration"))
@@ -62,31 +68,43 @@ def replay_locally(started: Plane, steps: list[Step]) -> None:
     if any(map(is_for_the_scheduler, steps)):
         started.scheduler(server)
     server.wait()
-    common = (f"--kubeconfig={server.kubeconfig}", "--secure-port=0")
-    for step in steps:
-        if step[0] == "controllers":
-            server.wait("/healthz")
-            started.start(
-                "kube-controller-manager", *common, f"--controllers={step[1]}", "--leader-elect=false"
-            )
-        elif step[0] == "descheduler":
-            (started.folder / "policy.json").write_text(step[1])
-            if status := started.start("descheduler", *common, "--policy-config-file=policy.json").wait():
-                raise SystemExit(f"the descheduler exited with status {status}")
-        else:
-            send(server, step)
+    first_budget = next(filter(is_budget, steps), None)
+    for path, alike in groupby(steps, lambda step: step[1]):
+        batch = list(alike)
+        if path == NODES and len(batch) >= _WORTH_MORE_CONNECTIONS:
+            server.create_nodes([json.loads(step[2]) for step in batch])
+            continue
+        for step in batch:
+            if step is first_budget:
+                start_disruption_controller(started, server)
+            if step[0] == "descheduler":
+                deschedule(started, server, step[1])
+            else:
+                send(server, step)
+
+
+def start_disruption_controller(started: Plane, server: Server) -> None:
+    server.wait("/healthz")
+    flags = ("--controllers=disruption", "--leader-elect=false", "--secure-port=0")
+    started.start("kube-controller-manager", f"--kubeconfig={server.kubeconfig}", *flags)
+
+
+def deschedule(started: Plane, server: Server, policy: str) -> None:
+    (started.folder / "policy.json").write_text(policy)
+    flags = ("--policy-config-file=policy.json", "--secure-port=0")
+    if status := started.start("descheduler", f"--kubeconfig={server.kubeconfig}", *flags).wait():
+        raise SystemExit(f"the descheduler exited with status {status}")
 
 
 def replay_on_kind(server: Server, steps: list[Step], run: str) -> None:
     namespaces = []
     for step in steps:
-        if step[0] != "controllers":
-            send(server, step)
+        send(server, step)
         if step[1] == NAMESPACES:
             namespaces.append(f"{NAMESPACES}/{json.loads(step[2])['metadata']['name']}")
             server.send("POST", f"{namespaces[-1]}/serviceaccounts", {"metadata": {"name": "default"}})
     ours = f"?labelSelector=kubeplace.test/run={run}"
-    wide = (f"/api/v1/nodes{ours}", f"/apis/scheduling.k8s.io/v1/priorityclasses{ours}")
+    wide = (f"{NODES}{ours}", f"/apis/scheduling.k8s.io/v1/priorityclasses{ours}")
     for path in (*(f"{each}/pods" for each in namespaces), *wide, *namespaces):
         server.call("DELETE", path, {"gracePeriodSeconds": 0})
 

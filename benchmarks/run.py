@@ -56,7 +56,6 @@ class Rows:
             if subject not in ("karmada", *NOT_ON_LOCAL):
                 yield from self.replayed(subject, subject)
         yield from self.replayed("6 descheduler core cases", "core and descheduler")
-        yield from self.replayed("all but Karmada", "not karmada")
         karmada = self.script("floor_karmada.py", self.programs)
         yield from self.each_way("5 Karmada core cases", "core and karmada", lambda _: [karmada])
         yield Row(

@@ -12,7 +12,6 @@ from typing import Any
 import pytest
 
 from kubeplace.clusters.descheduler import DeschedulerProgram
-from kubeplace.clusters.local import LocalTarget
 from kubeplace.helpers.api import Api
 
 _PROOF = re.compile(r'"name": "(probe|marker)-|canary|^{"metadata": {"labels": {"[^"]*/revision": "\d+"}}}$')
@@ -24,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure() -> None:
-    send, cycle, start = Api.open, DeschedulerProgram.cycle, LocalTarget.start_controllers
+    send, cycle = Api.open, DeschedulerProgram.cycle
 
     def sending(api: Api, method: str, path: str, body: object = None, **options: Any) -> Any:
         response = send(api, method, path, body, **options)
@@ -36,11 +35,7 @@ def pytest_configure() -> None:
         _cases[-1].append(("descheduler", json.dumps(policy)))
         return cycle(program, kubeconfig, policy)
 
-    def starting(target: LocalTarget, *controllers: str) -> None:
-        _cases[-1].append(("controllers", ",".join(controllers)))
-        start(target, *controllers)
-
-    Api.open, DeschedulerProgram.cycle, LocalTarget.start_controllers = sending, cycling, starting
+    Api.open, DeschedulerProgram.cycle = sending, cycling
 
 
 def pytest_runtest_logstart() -> None:
