@@ -1,4 +1,4 @@
-"""Times every subject and command beside its floor, and prints the table of docs/figures.md.
+"""Times every subject and command beside its floor, for docs/figures.md.
 
 The floor is the real programs' own start-up and work, driven by a bare script. A row and its floor
 take turns, and each figure is a median. Rows on kind need a Docker engine and `--kind`.
