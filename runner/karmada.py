@@ -15,8 +15,8 @@ from kubeplace.helpers.federation import Federation
 from kubeplace.helpers.karmada import RACE_RATE, Karmada
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner import subjects
+from kubeplace.runner.items import uses
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker, uncaptured
-from kubeplace.runner.ordering import uses
 
 if TYPE_CHECKING:
     from kubeplace.clusters.karmada_existing import ExistingKarmada

@@ -16,6 +16,7 @@ from kubeplace.clusters.target import Target, target_for
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault
 from kubeplace.helpers.waiting import Deadline
+from kubeplace.runner.items import uses
 from kubeplace.runner.options import settings_from
 from kubeplace.suites import SUITES
 
@@ -165,7 +166,7 @@ def pytest_configure_node(node: Any) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if not any("cluster" in getattr(item, "fixturenames", ()) for item in session.items):
+    if not any(uses(item, "cluster") for item in session.items):
         session.config.stash[LIFECYCLE].target.stand_by()
 
 

@@ -4,15 +4,11 @@ from typing import Any
 
 import pytest
 
-from kubeplace.runner.verdicts import is_case
+from kubeplace.runner.items import uses
 
 # By the fixture that marks a case as theirs.
 _LAST = ("descheduler", "karmada")
 _GROUPING = "kubeplace_loadgroup"
-
-
-def uses(item: pytest.Item, fixture: str) -> bool:
-    return is_case(item) and fixture in getattr(item, "fixturenames", ())
 
 
 @pytest.hookimpl(tryfirst=True)

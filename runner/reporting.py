@@ -9,11 +9,12 @@ import pytest
 
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.record import CaseRecord
+from kubeplace.runner.items import is_case
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
 from kubeplace.runner.reports import cases, terminal
 from kubeplace.runner.reports.folder import ReportFolder
 from kubeplace.runner.reports.model import FORMAT, Case, Placement, Report, Verdict
-from kubeplace.runner.verdicts import RECORD, is_case
+from kubeplace.runner.verdicts import RECORD
 
 NOTES = pytest.StashKey[list[str]]()
 """What other plugins have to say at the end of the run."""

@@ -8,15 +8,12 @@ import pytest
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, NewerThanRelease, Unavailable
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.waiting import guarded
+from kubeplace.runner.items import is_case
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
 from kubeplace.runner.reports.model import Verdict
 
 RECORD = pytest.StashKey[CaseRecord]()
 WRONG_BEHAVIOUR = (AssertionError, pytest.fail.Exception)
-
-
-def is_case(item: pytest.Item) -> bool:
-    return "case_record" in getattr(item, "fixturenames", ())
 
 
 def required_markers(config: pytest.Config) -> list[str]:
