@@ -15,9 +15,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 TOKEN = "bare"
 NODES = "/api/v1/nodes"
 _CONNECTIONS = 4
@@ -25,7 +24,7 @@ _READY_ENOUGH = "/readyz?exclude=poststarthook/scheduling/bootstrap-system-prior
 _ETCD, _PEER = "unix://etcd:2379", "unix://etcd:2380"
 
 
-def poll(observe: Callable[[], T], every: float = 0.005, seconds: float = 120) -> T:
+def poll[T](observe: Callable[[], T], every: float = 0.005, seconds: float = 120) -> T:
     deadline = time.monotonic() + seconds
     while not (seen := observe()):
         if time.monotonic() > deadline:

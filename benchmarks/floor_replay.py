@@ -18,7 +18,7 @@ from pathlib import Path
 
 from bare import NODES, Plane, Server, plane, poll
 
-Step = list[str]
+type Step = list[str]
 NAMESPACES = "/api/v1/namespaces"
 _WORTH_MORE_CONNECTIONS = 16
 

@@ -31,9 +31,9 @@ RUN, PYTEST = (*KUBEPLACE, "run", "-q"), (sys.executable, "-m", "pytest", "-q")
 SCHEDULER_CORE = "core and (image_locality or node_affinity)"
 NOT_ON_LOCAL = ("cpu_limits", "scenario")
 
-Measure = Callable[[], Timing]
-Command = list[object]
-Floor = Callable[[int], list[Command]]
+type Measure = Callable[[], Timing]
+type Command = list[object]
+type Floor = Callable[[int], list[Command]]
 """Given a number of workers, the commands that do their work side by side."""
 
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import trustme
+
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.waiting import START_UP, eventually
@@ -48,9 +50,7 @@ class Keys:
     key: Path
 
     @classmethod
-    def make(cls, group: ProcessGroup, *names: str, folder: str = "pki") -> "Keys":
-        import trustme
-
+    def make(cls, group: ProcessGroup, *names: str, folder: str = "pki") -> Keys:
         authority = trustme.CA()
         serving = authority.issue_cert("127.0.0.1", *names)
         return cls(

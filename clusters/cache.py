@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
+lazy from filelock import FileLock, Timeout
 
 from kubeplace.helpers.errors import EnvironmentFault
 
@@ -34,8 +35,6 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     folder = entry(name)
     if folder.is_dir():
         return folder
-    from filelock import FileLock, Timeout
-
     partial = folder.with_name(f"{name}.partial")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,12 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+lazy from urllib.request import urlopen
+
+lazy from rattler import Channel
+lazy from rattler.package_streaming import extract
+lazy from rich.console import Console
+lazy from rich.progress import DownloadColumn, Progress
 
 from kubeplace.clusters.cache import cached, entry, pins
 from kubeplace.helpers.errors import EnvironmentFault
@@ -49,8 +55,6 @@ class Package:
         return f"{self.name}-{self.version}"
 
     def _unpack(self, folder: Path) -> None:
-        from rattler.package_streaming import extract
-
         archive = folder / self.file_name
         self._download(archive)
         with archive.open("rb") as stream:
@@ -63,12 +67,6 @@ class Package:
         archive.unlink()
 
     def _download(self, archive: Path) -> None:
-        from urllib.request import urlopen
-
-        from rattler import Channel
-        from rich.console import Console
-        from rich.progress import DownloadColumn, Progress
-
         channel = os.environ.get("KUBEPLACE_CONDA_MIRROR") or Channel("conda-forge").base_url
         url = f"{channel.rstrip('/')}/{_PLATFORMS[sys.platform, platform.machine()]}/{self.file_name}"
         progress = Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True))

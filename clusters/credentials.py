@@ -69,7 +69,7 @@ class ExecPlugin:
         try:
             status: Manifest = json.loads(done.stdout)["status"]
             _ = status.get("token") or (status["clientCertificateData"], status["clientKeyData"])
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise ClusterDown(f"{plugin} printed no ExecCredential with a token or a certificate") from None
         return status
 

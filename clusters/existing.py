@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from functools import cache, cached_property, partial
+from typing import override
 
 from kubeplace.clusters.kubeconfig import Kubeconfig
 from kubeplace.clusters.podlog import find_score_log
@@ -35,11 +36,13 @@ class ExistingTarget(Target):
     def version(self) -> str:
         return first_contact(self.api)
 
+    @override
     def prepare(self) -> str:
         server = f"{self.api.server}, Kubernetes {self.version}"
         require_rights(self.api, synthetic_nodes=self.settings.allow_synthetic_nodes)
         return f"existing cluster {server}, context {self.kubeconfig.context}"
 
+    @override
     def connect(self) -> Cluster:
         lacks = {Need.DISPOSABLE: "use --target local or --target kind"}
         if score_log := find_score_log(self.api):

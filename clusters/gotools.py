@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import override
 
 from kubeplace.clusters.cache import cached, entry, pins
 from kubeplace.clusters.processes import ProcessGroup
@@ -93,6 +94,7 @@ class Build:
     def _key(self) -> str:
         return f"{self.module.name}-{self.version}"
 
+    @override
     def __str__(self) -> str:
         return f"{self.module.name} {self.version}"
 

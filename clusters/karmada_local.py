@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
 from kubeplace.clusters import karmada_objects as objects
 from kubeplace.clusters.apiserver import (
@@ -28,11 +27,8 @@ from kubeplace.helpers.objects import condition
 from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.policies import CPP, POLICY_API
 from kubeplace.helpers.waiting import START_UP, eventually
+lazy from kubeplace.clusters.kubeconfig import Kubeconfig
 
-if TYPE_CHECKING:
-    from kubeplace.clusters.kubeconfig import Kubeconfig
-
-T = TypeVar("T")
 PROGRAMS = ("etcd", "kube-apiserver", *KARMADA.commands)
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
 # By default each program would listen for both on every interface.
@@ -75,9 +71,7 @@ class LocalKarmada:
             *apiserver_flags,
         )
         self.own_members = [] if members else [self._apiserver(f"member{n}") for n in (1, 2)]
-        # Imported while the servers start, and here, because two threads must not import it at once.
-        from kubeplace.clusters.kubeconfig import Kubeconfig
-
+        # The client is imported here, while the servers start: two threads must not import it at once.
         self._api = self._connect(Kubeconfig.load(self.apiserver.kubeconfig))
         self._members: dict[int, Member] = {}
         self._memberships: list[Manifest] = []
@@ -200,7 +194,7 @@ class LocalKarmada:
             )
         return True
 
-    def _enrol(self, number: int, kubeconfig: "Kubeconfig") -> None:
+    def _enrol(self, number: int, kubeconfig: Kubeconfig) -> None:
         member = self._members[number] = Member(f"member{number}", self._connect(kubeconfig))
         embedded = kubeconfig.cluster.get("certificate-authority-data")
         authority = (
@@ -219,7 +213,7 @@ class LocalKarmada:
         request = {"spec": {"expirationSeconds": 24 * 3600}}
         return str(member.api.request("POST", f"{path_of(account)}/token", request)["status"]["token"])
 
-    def _connect(self, kubeconfig: "Kubeconfig") -> Api:
+    def _connect(self, kubeconfig: Kubeconfig) -> Api:
         return self._cleanup.enter_context(closing(kubeconfig.connect(self.group.check, self.group)))
 
     def _apiserver(self, name: str, *flags: str) -> ApiServer:
@@ -237,7 +231,7 @@ class LocalKarmada:
         for manifest in manifests:
             self._api.create(manifest)
 
-    def _until(self, observe: Callable[[], T], what: str, holds: Callable[[T], object] = bool) -> T:
+    def _until[T](self, observe: Callable[[], T], what: str, holds: Callable[[T], object] = bool) -> T:
         def look() -> T:
             self.group.check()
             return observe()

@@ -12,16 +12,16 @@ SYSTEM, SECRETS = "karmada-system", "karmada-cluster"
 AGGREGATED = "karmada-aggregated-apiserver"
 AGGREGATED_HOST = f"{AGGREGATED}.{SYSTEM}.svc"
 # The other CRDs serve controllers that stay off, and would only slow the start.
-KINDS = {
-    "policy": (
+KINDS = frozendict(
+    policy=(
         "propagationpolicies",
         "clusterpropagationpolicies",
         "overridepolicies",
         "clusteroverridepolicies",
     ),
-    "work": ("resourcebindings", "clusterresourcebindings", "works"),
-    "config": ("resourceinterpretercustomizations", "resourceinterpreterwebhookconfigurations"),
-}
+    work=("resourcebindings", "clusterresourcebindings", "works"),
+    config=("resourceinterpretercustomizations", "resourceinterpreterwebhookconfigurations"),
+)
 # The end of each hook's path, with the group, the resource and the operations that it sees.
 _POLICY_HOOKS = {
     "propagationpolicy": ("policy", "propagationpolicies", ["CREATE", "UPDATE"]),

@@ -4,9 +4,10 @@ import secrets
 import shutil
 import sys
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
+from copy import replace
 from functools import cached_property
 from pathlib import Path
+from typing import override
 
 from filelock import FileLock
 
@@ -49,6 +50,7 @@ class KindTarget(Target):
     def kind(self) -> Kind:
         return Kind(kind_program(self.settings), self.group)
 
+    @override
     def prepare(self) -> str:
         name, created = self._find_or_create()
         self.handover = {"name": name, "logs": str(self._log_folder())}
@@ -63,6 +65,7 @@ class KindTarget(Target):
         fate = f"kept; {stays}" if self.settings.kind.keep else "deleted after the run"
         return f"kind cluster {name}, Kubernetes {version}, from {self.recipe.image}, {fate}"
 
+    @override
     def connect(self) -> Cluster:
         kubeconfig = Path(self.handover["kubeconfig"])
         self._api = api = self.cleanup.enter_context(closing(self._connect(kubeconfig)))
@@ -90,6 +93,7 @@ class KindTarget(Target):
         cluster.heartbeat = self.cleanup.enter_context(announce(api, cluster.run))
         return cluster
 
+    @override
     def members(self) -> list[Path]:
         if self._members is None:
             try:
@@ -100,6 +104,7 @@ class KindTarget(Target):
             raise self._members
         return self._members
 
+    @override
     def logs(self) -> dict[str, str]:
         if self._api is None:
             return {}
@@ -113,6 +118,7 @@ class KindTarget(Target):
         except EnvironmentFault:
             return {}
 
+    @override
     def export_logs(self) -> Path | None:
         if not self._held:
             return None

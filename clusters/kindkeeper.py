@@ -66,7 +66,7 @@ class Keeper:
         config.write_text(json.dumps(self._order["config"], default=str))
         try:
             self._cluster.create(config)
-        except (subprocess.CalledProcessError, KeyboardInterrupt):
+        except subprocess.CalledProcessError, KeyboardInterrupt:
             sys.exit(1)
 
     def _outlast(self, group: int) -> None:
@@ -86,7 +86,7 @@ class Keeper:
         self._log.write_bytes(b"")
         try:
             self._cluster.delete()
-        except (OSError, subprocess.CalledProcessError):
+        except OSError, subprocess.CalledProcessError:
             return False
         return True
 

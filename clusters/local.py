@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import override
 
 from kubeplace.clusters.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
 from kubeplace.clusters.processes import ProcessGroup
@@ -18,10 +18,9 @@ from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
 from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.scorelog import ScoreLog
 from kubeplace.helpers.waiting import START_UP
-
-if TYPE_CHECKING:
-    from kubeplace.helpers.api import Api
-    from kubeplace.helpers.cluster import Cluster
+lazy from kubeplace.clusters.kubeconfig import Kubeconfig
+lazy from kubeplace.helpers.api import Api, unless
+lazy from kubeplace.helpers.cluster import Cluster, Need
 
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler")
 _NO_NODES = "the local target has none; use --target kind or --target existing"
@@ -41,6 +40,7 @@ class LocalTarget(Target):
         """Whether it can start with nothing to fetch."""
         return all(map(self.programs.is_at_hand, _CONTROL_PLANE))
 
+    @override
     def prepare(self) -> str:
         for name in _CONTROL_PLANE:
             self.programs.path(name)
@@ -50,6 +50,7 @@ class LocalTarget(Target):
             return f"local control plane, with {', '.join(own)} from {self.settings.bin_dir}"
         return f"local control plane, Kubernetes {self.programs.package('kube-scheduler').version}"
 
+    @override
     def start(self) -> None:
         if self._booting is not None:
             return
@@ -61,14 +62,13 @@ class LocalTarget(Target):
         self.apiserver = ApiServer(self.group, program, Keys.make(self.group), flags=self.apiserver_flags)
         self._booting = background.submit(self._finish_boot)
 
+    @override
     def stand_by(self) -> None:
         self.close()
         self._booting = None
 
-    def connect(self) -> "Cluster":
-        from kubeplace.helpers.api import unless
-        from kubeplace.helpers.cluster import Cluster, Need
-
+    @override
+    def connect(self) -> Cluster:
         self.start()
         versions = {name: self._version(name) for name in ("etcd", "kube-scheduler")}
         api = self._client()
@@ -104,14 +104,13 @@ class LocalTarget(Target):
             ],
         )
 
+    @override
     def logs(self) -> dict[str, str]:
         services = self.group.services.values() if self._booting else ()
         return {process.log.name: process.log_tail() for process in services}
 
-    def _client(self) -> "Api":
+    def _client(self) -> Api:
         """Once the boot is over. Whatever talks HTTP is imported during it, and not before."""
-        from kubeplace.clusters.kubeconfig import Kubeconfig
-
         api = Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check)
         self.cleanup.enter_context(closing(api))
         assert self._booting is not None

@@ -24,14 +24,14 @@ _IN_IMAGE = (
     "kubectl",
     "kubelet",
 )
-_DEBIAN_PACKAGE_OF = {
-    "debootstrap": "debootstrap",
-    "dockerd": "docker.io",
-    "ip": "iproute2",
-    "pgrep": "procps",
-    "systemctl": "systemd",
-    "tini": "tini",
-}
+_DEBIAN_PACKAGE_OF = frozendict(
+    debootstrap="debootstrap",
+    dockerd="docker.io",
+    ip="iproute2",
+    pgrep="procps",
+    systemctl="systemd",
+    tini="tini",
+)
 
 
 def check_machine() -> None:

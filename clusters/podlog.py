@@ -73,7 +73,7 @@ class PodLog:
         while not self._closed.is_set():
             try:
                 self._read_stream()
-            except (NoAnswer, urllib3.exceptions.HTTPError):
+            except NoAnswer, urllib3.exceptions.HTTPError:
                 pass
             except EnvironmentFault as fault:
                 # Any other refusal is what a restarting scheduler or kubelet gives.
@@ -122,7 +122,7 @@ class PodScoreLog(ScoreLog):
     """The logs of all of a scheduler's replicas, since any of them may come to lead."""
 
     def __init__(self, logs: list[PodLog]) -> None:
-        super().__init__(lambda: (line for log in logs for line in log()), self._check_all)
+        super().__init__(lambda: (*log() for log in logs), self._check_all)
         self._logs = logs
 
     def close(self) -> None:
@@ -148,7 +148,7 @@ def find_score_log(api: Api) -> PodScoreLog | None:
             return None
         for pod, container in zip(pods, filter(None, containers), strict=True):
             logs.append(PodLog(api, pod, container["name"]))
-    except (ApiError, NoAnswer):
+    except ApiError, NoAnswer:
         PodScoreLog(logs).close()
         return None
     return PodScoreLog(logs)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import yaml
 
@@ -25,6 +25,7 @@ class Right(NamedTuple):
     namespace: str = ""
     name: str = ""
 
+    @override
     def __str__(self) -> str:
         resource = f"{self.resource}.{self.group}" if self.group else self.resource
         return " ".join(
@@ -52,7 +53,7 @@ def first_contact(api: Api) -> str:
                 f"{api.server} does not accept the credentials: they may have expired"
             ) from None
         raise ClusterDown(str(error)) from None
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ClusterDown(f"{api.server} does not answer as a Kubernetes API server") from None
 
 

@@ -8,6 +8,7 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.waiting import START_UP
+lazy from kubeplace.helpers.documents import read_mapping
 
 DEFAULT_NAME = "default-scheduler"
 _KIND = "KubeSchedulerConfiguration"
@@ -24,8 +25,6 @@ class Scheduler:
         self._program, self._config_file = program, config_file
         self.config: Manifest = _DEFAULT
         if config_file is not None:
-            from kubeplace.helpers.documents import read_mapping
-
             self.config = read_mapping(config_file, "scheduler configuration")
             if self.config.get("kind") != _KIND:
                 raise BadInput(f"{config_file} is not a scheduler configuration: its kind must be {_KIND}")

@@ -1,8 +1,9 @@
 """A private local control plane on which a user's own nodes are the whole cluster."""
 
-from dataclasses import replace
+from copy import replace
 from functools import cached_property
 from pathlib import Path
+from typing import override
 
 from kubeplace.clusters.local import LocalTarget
 from kubeplace.clusters.scheduler import DEFAULT_NAME, LogFile, Scheduler
@@ -60,7 +61,7 @@ class Stage(LocalTarget):
         profiles = [scheduler.profiles[name] for name in {pod["spec"]["schedulerName"] for pod in pods}]
         # Left to sample, the scheduler would start wherever its last search ended.
         whole = [each | {_SAMPLE: 100} for each in profiles]
-        probing = [copy for each in whole for copy in probe_profiles(each)]
+        probing = [*probe_profiles(profile) for profile in whole]
 
         def restart() -> ScoreLog:
             self._stop_scheduler()
@@ -93,6 +94,7 @@ class Stage(LocalTarget):
         api = self._client()
         return api, Loader(api), self.cleanup.enter_context(Listener())
 
+    @override
     def _finish_boot(self) -> None:
         self.apiserver.wait_until_serving("/version")
 

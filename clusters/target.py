@@ -4,18 +4,16 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kubeplace.clusters.settings import Settings
+lazy from kubeplace.helpers.cluster import Cluster
 
-if TYPE_CHECKING:
-    from kubeplace.helpers.cluster import Cluster
-
-TARGETS = {
-    "local": "kubeplace.clusters.local.LocalTarget",
-    "kind": "kubeplace.clusters.kind.KindTarget",
-    "existing": "kubeplace.clusters.existing.ExistingTarget",
-}
+TARGETS = frozendict(
+    local="kubeplace.clusters.local.LocalTarget",
+    kind="kubeplace.clusters.kind.KindTarget",
+    existing="kubeplace.clusters.existing.ExistingTarget",
+)
 
 
 class Target(ABC):
@@ -39,7 +37,7 @@ class Target(ABC):
         """Undo `start`, for no case is known to need the cluster. One that asks after all starts it anew."""
 
     @abstractmethod
-    def connect(self) -> "Cluster":
+    def connect(self) -> Cluster:
         """Wait for the cluster and return it."""
 
     def members(self) -> list[Path] | None:

@@ -4,8 +4,6 @@ The client's typed models cost 0.6 s to import and reject manifests that the ser
 uses its transport and authentication only.
 """
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -13,16 +11,15 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import urllib3
+lazy from kubernetes.client import ApiClient
+lazy from kubernetes.client.exceptions import ApiException
 
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.paths import Manifest, collection_of, path_of
 from kubeplace.helpers.waiting import REQUEST, eventually
-
-if TYPE_CHECKING:
-    from kubernetes.client import ApiClient
 
 __tracebackhide__ = True
 
@@ -171,8 +168,6 @@ class Api:
         **query: object,
     ) -> urllib3.HTTPResponse:
         """Make one attempt, and return a successful answer with its body unread."""
-        from kubernetes.client.exceptions import ApiException
-
         _, url, headers, _, _ = self._client.param_serialize(
             method,
             path,

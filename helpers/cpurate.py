@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
     cpu_seconds: float
 
     @classmethod
-    def between(cls, first: Sample, last: Sample) -> "Stretch":
+    def between(cls, first: Sample, last: Sample) -> Stretch:
         return cls(last.second - first.second, last.cpu_seconds - first.cpu_seconds)
 
     @property

@@ -3,23 +3,24 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import override
 
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.helpers.scorelog import WeightedScores
 from kubeplace.helpers.text import aligned
 
-DEFAULT_WEIGHTS = {
-    "TaintToleration": 3,
-    "NodeAffinity": 2,
-    "PodTopologySpread": 2,
-    "InterPodAffinity": 2,
-    "NodeResourcesFit": 1,
-    "NodeResourcesBalancedAllocation": 1,
-    "ImageLocality": 1,
-}
+DEFAULT_WEIGHTS = frozendict(
+    TaintToleration=3,
+    NodeAffinity=2,
+    PodTopologySpread=2,
+    InterPodAffinity=2,
+    NodeResourcesFit=1,
+    NodeResourcesBalancedAllocation=1,
+    ImageLocality=1,
+)
 
-Expected = Mapping[str, Mapping[str, int]]
+type Expected = Mapping[str, Mapping[str, int]]
 """Plugin, then node, then the score from 0 to 100, before the plugin's weight."""
 
 _SUMMARY = re.compile(r"0/(\d+) nodes are available: (.*?)\.(?: |$)")
@@ -73,6 +74,7 @@ class Decision:
             node: given[plugin] / weight for node, given in (self.weighted or {}).items() if plugin in given
         }
 
+    @override
     def __repr__(self) -> str:
         return f"<{self.name} on {self.node}>" if self.node else f"<{self.name} pending: {self.message}>"
 
@@ -86,8 +88,8 @@ def is_decided(pod: Manifest) -> bool:
 def score_table(decision: Decision, expected: Expected) -> str:
     """Every node against every plugin, with the expected figure beside each one that was claimed."""
     observed = decision.weighted or {}
-    plugins = list(dict.fromkeys([*expected, *(plugin for given in observed.values() for plugin in given)]))
-    nodes = sorted({*observed, *(node for claimed in expected.values() for node in claimed)})
+    plugins = list(dict.fromkeys([*expected, *(*given for given in observed.values())]))
+    nodes = sorted({*observed, *(*claimed for claimed in expected.values())})
 
     def cell(node: str, plugin: str) -> str:
         seen = observed.get(node, {}).get(plugin)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+lazy import yaml
+
 from kubeplace.helpers.nodes import SANDBOX_LABEL
 from kubeplace.helpers.paths import NODES, Manifest, collection, path_of
 from kubeplace.helpers.sandbox import Sandbox
@@ -32,8 +34,6 @@ _USERS_KEYS = {"labels", "matchLabels", "nodeSelector"}
 
 
 def short_yaml(manifests: Iterable[Manifest]) -> str:
-    import yaml
-
     return yaml.safe_dump_all(map(_trimmed, manifests), sort_keys=False)
 
 

@@ -17,7 +17,7 @@ from yaml import events
 
 from kubeplace.helpers.errors import BadInput
 
-Place = tuple[str | int, ...]
+type Place = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

@@ -3,28 +3,27 @@
 Hypothesis is imported only when a search starts, so that other runs do not pay for it.
 """
 
-from __future__ import annotations
-
 import json
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import hypothesis
+lazy from hypothesis.configuration import set_hypothesis_home_dir
+lazy from hypothesis.strategies import SearchStrategy
 
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import BadInput, Unavailable, WrongBehaviour
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.helpers.sandbox import Sandbox
 
-if TYPE_CHECKING:
-    from hypothesis.strategies import SearchStrategy
-
 __tracebackhide__ = True
 
-Example = dict[str, Any]
+type Example = dict[str, Any]
 """Plain JSON, so that it can be printed and given back."""
-Check = Callable[[Sandbox, Example], None]
+type Check = Callable[[Sandbox, Example], None]
 
 
 class _Abort(BaseException):
@@ -59,11 +58,7 @@ class Explorer:
                 ) from None
 
     def _search(self, kind: str, strategy: Callable[[], SearchStrategy[Example]], check: Check) -> None:
-        from hypothesis.configuration import set_hypothesis_home_dir
-
         set_hypothesis_home_dir(self.scratch)
-        import hypothesis
-
         failures: list[tuple[Example, AssertionError]] = []
         phases = [hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if self.shrink else [])]
 
@@ -92,7 +87,7 @@ class Explorer:
             search()
         except _Abort as abort:
             raise abort.__cause__ or abort from None
-        except (AssertionError, hypothesis.errors.Flaky):
+        except AssertionError, hypothesis.errors.Flaky:
             # A difference counts even if it did not show again. The last one seen is the smallest.
             example, failure = failures[-1]
             option = shlex.quote(f"--only-example={json.dumps({kind: example}, separators=(',', ':'))}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, override
 
 from kubeplace.helpers.api import ApiError
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
@@ -25,7 +25,6 @@ from kubeplace.helpers.policies import (
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.waiting import Deadline, Hopeless, eventually
 
-T = TypeVar("T")
 __tracebackhide__ = True
 
 PROPAGATION = Deadline("propagation", 30)
@@ -45,9 +44,10 @@ class Placement:
     members: frozenset[int]
 
     @classmethod
-    def of(cls, claim: Policy | None, on: Set[int]) -> "Placement":
+    def of(cls, claim: Policy | None, on: Set[int]) -> Placement:
         return cls(frozenset([claim] if claim else []), frozenset(on))
 
+    @override
     def __repr__(self) -> str:
         claims = " and ".join(sorted(map(repr, self.claims))) or "no policy"
         members = " and ".join(f"member {number}" for number in sorted(self.members)) or "no member"
@@ -110,7 +110,7 @@ class Karmada:
         return holder
 
     @contextmanager
-    def another(self) -> Iterator["Karmada"]:
+    def another(self) -> Iterator[Karmada]:
         """A fresh Deployment and policies, for a case that repeats itself."""
         with ExitStack() as cleanup:
             yield Karmada(self.federation, self.record, cleanup)
@@ -283,7 +283,7 @@ class Karmada:
             blame=blame,
         )
 
-    def _until(
+    def _until[T](
         self,
         observe: Callable[[], T],
         holds: Callable[[T], object] = bool,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from kubeplace.helpers.objects import MIB
 from kubeplace.helpers.paths import Manifest
 
-Labels = Mapping[str, str]
+type Labels = Mapping[str, str]
 
 _TOO_LITTLE_TO_MATTER = 23 * MIB
 _ENOUGH_FOR_ONE_IMAGE = 1000 * MIB

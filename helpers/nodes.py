@@ -185,7 +185,7 @@ class SyntheticNodes:
 
     def _mark_shared_images(self, changed: Iterable[Manifest]) -> None:
         """Remember the nodes that hold an image whose number of holders has just changed."""
-        holders = Counter(image for each in changed for image in _images(each))
+        holders = Counter(*_images(node) for node in changed)
         own = {name_of(each) for each in changed}
         for name, written in self.written.items():
             if any(holders[image] > (name in own) for image in _images(written)):
@@ -214,4 +214,4 @@ class SyntheticNodes:
 
 
 def _images(manifest: Manifest) -> set[str]:
-    return {name for image in manifest["status"].get("images") or [] for name in image["names"]}
+    return {*image["names"] for image in manifest["status"].get("images") or []}

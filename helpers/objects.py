@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+lazy from kubernetes.utils.quantity import parse_quantity
+
 from kubeplace.helpers.paths import Manifest
 
 MIB = 1024 * 1024
 HOSTNAME = "kubernetes.io/hostname"
-SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+SYSTEM_PRIORITIES = frozendict(
+    {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+)
 # Left unset, requests would be scored as 100m and 200 MB, or filled in by a LimitRange.
 NO_REQUESTS = {"cpu": "0", "memory": "0"}
 # What cases contend for. No DaemonSet asks for it, so its pods neither take room nor become victims.
@@ -191,8 +195,6 @@ def containers_of(manifest: Manifest) -> list[Manifest]:
 
 def quantity(text: str | float) -> float:
     """As in `500m` or `1k`."""
-    from kubernetes.utils.quantity import parse_quantity
-
     return float(parse_quantity(text))
 
 

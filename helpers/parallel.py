@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _THREADS = 4
 
 
-def in_parallel(action: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](action: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The results in order. After an error or an interrupt, what has not begun never does."""
     pool = ThreadPoolExecutor(_THREADS)
     try:

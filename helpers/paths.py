@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Manifest = dict[str, Any]
+type Manifest = dict[str, Any]
 
 NAMESPACES = "/api/v1/namespaces"
 NODES = "/api/v1/nodes"

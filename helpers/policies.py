@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, override
 
 from kubeplace.helpers.federation import Federation
 from kubeplace.helpers.objects import pod
@@ -27,6 +27,7 @@ class Policy:
     kind: Kind
     name: str
 
+    @override
     def __repr__(self) -> str:
         return f"{self.kind} {self.name}"
 

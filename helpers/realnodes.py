@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import override
 
 from kubeplace.helpers.cluster import RUN_LABEL, Need
 from kubeplace.helpers.decision import Decision
@@ -46,6 +47,7 @@ class RealNodes:
         self.selector = {OS_LABEL: os, **self._pool}
         self._tolerated = [*tolerate, *self._workloads.tolerate]
 
+    @override
     def __str__(self) -> str:
         return selector_text(self.selector)
 

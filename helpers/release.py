@@ -1,7 +1,7 @@
 """Kubernetes release numbers."""
 
 import re
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, override
 
 
 class Release(NamedTuple):
@@ -17,5 +17,6 @@ class Release(NamedTuple):
             raise ValueError(f"{text!r} is not a Kubernetes release")
         return cls(*(int(part or 0) for part in match.groups()))
 
+    @override
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}.{self.patch}"

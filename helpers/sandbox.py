@@ -23,7 +23,7 @@ from kubeplace.helpers.weighing import weigh
 __tracebackhide__ = True
 
 # Kinds that a sandbox may create outside its namespace. `kubeplace clean` looks for each.
-CLUSTER_WIDE = {"PriorityClass": "scheduling.k8s.io/v1", "RuntimeClass": "node.k8s.io/v1"}
+CLUSTER_WIDE = frozendict(PriorityClass="scheduling.k8s.io/v1", RuntimeClass="node.k8s.io/v1")
 _serial = count(1)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 
-WeightedScores = dict[str, dict[str, int]]
+type WeightedScores = dict[str, dict[str, int]]
 """Node, then plugin, then the normalised score times the plugin's weight."""
 
 _PAIR = re.compile(r'(\w+)="?([^" ]*)')

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import tenacity
 
 from kubeplace.helpers.errors import WrongBehaviour
 
-T = TypeVar("T")
 __tracebackhide__ = True
 
 _brief = reprlib.Repr()
@@ -60,7 +59,7 @@ class Hopeless(Exception):
 
 
 @dataclass
-class _Observer(Generic[T]):
+class _Observer[T]:
     """Looks repeatedly, and remembers enough to say why the looking ended."""
 
     observe: Callable[[], T]
@@ -94,7 +93,7 @@ class _Observer(Generic[T]):
         return "\n  ".join(lines)
 
 
-def eventually(
+def eventually[T](
     observe: Callable[[], T],
     holds: Callable[[T], object] = bool,
     *,
@@ -127,7 +126,7 @@ def eventually(
         raise blame(observer.account(headline)) from None
 
 
-def consistently(
+def consistently[T](
     observe: Callable[[], T],
     holds: Callable[[T], object] = bool,
     *,
@@ -149,6 +148,6 @@ def consistently(
         retrying(observer.look)
     except tenacity.RetryError:
         return observer.seen[0]
-    except (AssertionError, Hopeless):
+    except AssertionError, Hopeless:
         pass
     raise WrongBehaviour(observer.account(f"{what} stopped holding"))

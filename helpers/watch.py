@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import Self
 
 import urllib3
 
@@ -13,7 +13,6 @@ from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.helpers.waiting import Deadline, eventually
 
-T = TypeVar("T")
 __tracebackhide__ = True
 
 # A connection that dies silently is replaced after this long, well inside any deadline.
@@ -45,7 +44,7 @@ class Watch:
             raise self._fault
         return self._objects.copy()
 
-    def until(
+    def until[T](
         self,
         observe: Callable[[dict[str, Manifest]], T],
         holds: Callable[[T], object] = bool,
@@ -106,7 +105,7 @@ class Watch:
             self._refused = False
             with stream:
                 return not self._closed.is_set() and all(self._apply(json.loads(line)) for line in stream)
-        except (NoAnswer, urllib3.exceptions.HTTPError, ValueError):  # the last: a line cut short
+        except NoAnswer, urllib3.exceptions.HTTPError, ValueError:  # the last: a line cut short
             return False
         except ApiError as error:
             # A refusal may come from a server that is restarting: it counts if it outlasts a new list.

@@ -4,25 +4,27 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, override
+lazy from importlib.metadata import version
 
 from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
 
-COMMANDS = {
-    "run": "run the suites; takes pytest's arguments",
-    "explain": "show where the real scheduler puts a pod among your nodes, and why",
-    "fetch": "put every program in a folder, for --bin-dir on a machine with no network",
-    "prove": "break each behaviour on purpose, and show that its cases fail",
-    "clean": "remove what dead runs left in a cluster",
-    "diff": "show what changed between two reports",
-    "rbac": "print the least rights that a run on an existing cluster needs",
-}
+COMMANDS = frozendict(
+    run="run the suites; takes pytest's arguments",
+    explain="show where the real scheduler puts a pod among your nodes, and why",
+    fetch="put every program in a folder, for --bin-dir on a machine with no network",
+    prove="break each behaviour on purpose, and show that its cases fail",
+    clean="remove what dead runs left in a cluster",
+    diff="show what changed between two reports",
+    rbac="print the least rights that a run on an existing cluster needs",
+)
 INTERRUPTED, ENVIRONMENT_FAILED, BAD_INPUT = 2, 3, 4
 
 
 class Parser(argparse.ArgumentParser):
     """Reports a wrong argument as pytest does: one line, and status 4."""
 
+    @override
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message} (see `{self.prog} --help`)")
 
@@ -62,8 +64,7 @@ def _choose(first: Sequence[str]) -> str:
 
 
 class _ShowVersion(argparse.Action):
+    @override
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
         print(f"kubeplace {version('kubeplace')}")
         parser.exit()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kubeplace.helpers.documents import read_mapping
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.lifecycle import is_worker
 from kubeplace.runner.reporting import NOTES
@@ -30,8 +31,6 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def read(path: Path) -> dict[str, str]:
-    from kubeplace.helpers.documents import read_mapping
-
     reasons = read_mapping(path, "expected-failures file")
     for entry, reason in reasons.items():
         if not isinstance(entry, str) or not isinstance(reason, str) or not reason.strip():

@@ -30,6 +30,6 @@ def head_start(arguments: list[str], cleanup: ExitStack) -> LocalTarget | None:
         if not target.is_at_hand:
             return None
         target.start()
-    except (BadInput, EnvironmentFault):
+    except BadInput, EnvironmentFault:
         return None
     return target

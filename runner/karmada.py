@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pytest
 import yaml
 
+from kubeplace.clusters.karmada_existing import ExistingKarmada
 from kubeplace.clusters.karmada_local import PROGRAMS, LocalKarmada
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Unavailable
 from kubeplace.helpers.federation import Federation
@@ -17,9 +17,6 @@ from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner import subjects
 from kubeplace.runner.items import uses
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker, uncaptured
-
-if TYPE_CHECKING:
-    from kubeplace.clusters.karmada_existing import ExistingKarmada
 
 __tracebackhide__ = True
 
@@ -69,9 +66,7 @@ class ControlPlane:
             members = lifecycle.target.members()
         return LocalKarmada(programs, self.cleanup, self._gates, members or ())
 
-    def _named(self) -> "ExistingKarmada":
-        from kubeplace.clusters.karmada_existing import ExistingKarmada
-
+    def _named(self) -> ExistingKarmada:
         if self._options.target != "existing":
             raise BadInput(
                 "--karmada-context and --karmada-members are for --target existing, "

@@ -3,7 +3,7 @@
 import argparse
 import shutil
 import sys
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 from kubeplace.clusters.cache import cache_dir

@@ -13,22 +13,22 @@ from kubeplace.clusters.target import TARGETS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.realpods import Workloads
 
-AddOption = Callable[..., object]
+type AddOption = Callable[..., object]
 """`addoption` of a pytest group, or `add_argument` of an argparse parser."""
 
 # An option that a target would ignore is refused, so that nobody tests the wrong thing unawares.
-_ONLY_FOR = {
-    "kubeconfig": ("existing",),
-    "kube_context": ("existing",),
-    "allow_synthetic_nodes": ("existing",),
-    "scheduler_config": ("local",),
-    "kubernetes_version": ("local", "kind"),
-    "cluster_name": ("kind",),
-    "keep_cluster": ("kind",),
-    "kind_image": ("kind",),
-    "kind_config": ("kind",),
-    "kind_bin": ("kind",),
-}
+_ONLY_FOR = frozendict(
+    kubeconfig=("existing",),
+    kube_context=("existing",),
+    allow_synthetic_nodes=("existing",),
+    scheduler_config=("local",),
+    kubernetes_version=("local", "kind"),
+    cluster_name=("kind",),
+    keep_cluster=("kind",),
+    kind_image=("kind",),
+    kind_config=("kind",),
+    kind_bin=("kind",),
+)
 # What pytest-kind's --cluster-name holds when it is not given. Such a cluster may be another project's.
 _UNNAMED = "pytest-kind"
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Sequence
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -99,9 +100,7 @@ class Reporter:
             self._problems.append("the run's options were refused")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(
-        self, terminalreporter: pytest.TerminalReporter
-    ) -> Generator[None, None, None]:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
         yield
         if self._cases:
             terminal.show(terminalreporter, self._report())
@@ -127,8 +126,6 @@ class Reporter:
             self._folder.save_diagnostics(case, files)
 
     def _report(self) -> Report:
-        from importlib.metadata import version
-
         lifecycle = self._config.stash.get(LIFECYCLE, None)
         for case in self._cases.values():
             case.seconds = round(self._seconds.get(case.id, 0), 3)

@@ -7,18 +7,17 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import override
 
 import pytest
 
+from kubeplace.clusters.stage import Stage
 from kubeplace.helpers.errors import BadInput, ClusterDown
+from kubeplace.helpers.explaining.judging import judge, world_for
+from kubeplace.helpers.explaining.scenario import Written, read_scenarios
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.runner.ids import id_of
 from kubeplace.runner.lifecycle import LIFECYCLE, is_worker, uncaptured
-
-if TYPE_CHECKING:
-    from kubeplace.clusters.stage import Stage
-    from kubeplace.helpers.explaining.scenario import Written
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BYTES_SEARCHED = 4 << 20
@@ -57,9 +56,8 @@ def is_scenario(path: Path) -> bool:
 
 
 class ScenarioFile(pytest.File):
+    @override
     def collect(self) -> Iterator[pytest.Item]:
-        from kubeplace.helpers.explaining.scenario import read_scenarios
-
         try:
             found = read_scenarios(self.path) if is_scenario(self.path) else []
         except BadInput as mistake:
@@ -81,21 +79,20 @@ class ScenarioCase(pytest.Function):
     line = 1
 
     @classmethod
-    def of(cls, file: ScenarioFile, name: str, body: Callable[..., None], line: int) -> "ScenarioCase":
+    def of(cls, file: ScenarioFile, name: str, body: Callable[..., None], line: int) -> ScenarioCase:
         case = cls.from_parent(file, name=name, callobj=body)
         case.line = line
         case.add_marker("scenario")
         return case
 
+    @override
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.line - 1, self.name
 
 
 @pytest.fixture(scope="session")
-def scenario_stage(pytestconfig: pytest.Config) -> Iterator["Stage"]:
+def scenario_stage(pytestconfig: pytest.Config) -> Iterator[Stage]:
     """The control plane that this process's scenarios take turns on."""
-    from kubeplace.clusters.stage import Stage
-
     with closing(Stage(pytestconfig.stash[LIFECYCLE].target.settings)) as stage:
         with uncaptured(pytestconfig):
             stage.prepare()
@@ -143,10 +140,8 @@ def _refusal(mistake: BadInput) -> Callable[..., None]:
     return refuse
 
 
-def _performance(written: "Written") -> Callable[..., None]:
-    def perform(case_record: CaseRecord, scenario_stage: "Stage") -> None:
-        from kubeplace.helpers.explaining.judging import judge, world_for
-
+def _performance(written: Written) -> Callable[..., None]:
+    def perform(case_record: CaseRecord, scenario_stage: Stage) -> None:
         world, own = world_for(written), written.scenario.scheduler_config
         case_record.diagnostics.append(scenario_stage.logs)
         placements = scenario_stage.play(world, written.beside(own) if own else None, repeatable=True)

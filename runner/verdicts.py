@@ -51,13 +51,13 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     __tracebackhide__ = True
     record = item.stash.get(RECORD, None) or CaseRecord()
     try:
         with guarded(*record.guards):
             yield
-    except (Exception, pytest.fail.Exception):
+    except Exception, pytest.fail.Exception:
         _check_environment(record)
         raise
     _check_environment(record)
@@ -159,7 +159,7 @@ class ExitStatus:
                 raise pytest.UsageError(self._refusal)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         yield  # fixtures of an interrupted case are torn down in here
         try:
             session.config.stash[LIFECYCLE].target.close()

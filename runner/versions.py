@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from dataclasses import replace
+from copy import replace
 
 from kubeplace.clusters.gotools import MODULES
 from kubeplace.clusters.programs import Programs

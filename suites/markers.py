@@ -1,33 +1,35 @@
 """Every marker that a case may carry, with its meaning."""
 
 # In the order of reports. A case belongs to the first subject whose marker it has.
-SUBJECTS = {
-    "image_locality": "the ImageLocality score",
-    "node_affinity": "required and preferred node affinity",
-    "resources": "resource fit and scores, and LimitRanges",
-    "host_ports": "conflicts between host ports",
-    "taints": "taints, tolerations and cordons",
-    "pod_affinity": "affinity and anti-affinity between pods",
-    "topology_spread": "topology spread constraints",
-    "queueing": "scheduling gates, and pending pods whose obstacle goes",
-    "large_clusters": "placement among hundreds of nodes",
-    "priority_classes": "the rules of PriorityClass objects",
-    "pod_preemption": "pods that displace pods of lower priority",
-    "descheduler": "the descheduler's eviction of pods that violate their node affinity",
-    "karmada": "Karmada's preemption of one propagation policy by another",
-    "cpu_limits": "CPU limits, as a real kubelet enforces them",
-    "scenario": "your own workloads, from scenario files",
-}
+SUBJECTS = frozendict(
+    image_locality="the ImageLocality score",
+    node_affinity="required and preferred node affinity",
+    resources="resource fit and scores, and LimitRanges",
+    host_ports="conflicts between host ports",
+    taints="taints, tolerations and cordons",
+    pod_affinity="affinity and anti-affinity between pods",
+    topology_spread="topology spread constraints",
+    queueing="scheduling gates, and pending pods whose obstacle goes",
+    large_clusters="placement among hundreds of nodes",
+    priority_classes="the rules of PriorityClass objects",
+    pod_preemption="pods that displace pods of lower priority",
+    descheduler="the descheduler's eviction of pods that violate their node affinity",
+    karmada="Karmada's preemption of one propagation policy by another",
+    cpu_limits="CPU limits, as a real kubelet enforces them",
+    scenario="your own workloads, from scenario files",
+)
 
-OTHERS = {
-    "core": "one of the 27 cases re-created from upstream",
-    "conformance": "covers one of upstream's eleven sig-scheduling conformance tests",
-    "generated": "compares the scheduler with a reference model on generated input; see --examples",
-    "preemption": "preemption of either kind: pods, or Karmada policies",
-    "windows": "runs on Windows nodes",
-    "slow": "takes many seconds",
-    "alone": "no other case runs meanwhile, whatever -n is",
-    "upstream(file)": "the upstream test that the case re-creates",
-    "needs(*needs)": "what the target must offer, as members of kubeplace.helpers.cluster.Need",
-    "since(release, behaviour)": "the first Kubernetes release that has the behaviour",
-}
+OTHERS = frozendict(
+    {
+        "core": "one of the 27 cases re-created from upstream",
+        "conformance": "covers one of upstream's eleven sig-scheduling conformance tests",
+        "generated": "compares the scheduler with a reference model on generated input; see --examples",
+        "preemption": "preemption of either kind: pods, or Karmada policies",
+        "windows": "runs on Windows nodes",
+        "slow": "takes many seconds",
+        "alone": "no other case runs meanwhile, whatever -n is",
+        "upstream(file)": "the upstream test that the case re-creates",
+        "needs(*needs)": "what the target must offer, as members of kubeplace.helpers.cluster.Need",
+        "since(release, behaviour)": "the first Kubernetes release that has the behaviour",
+    }
+)

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 
 import pytest
 

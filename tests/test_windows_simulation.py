@@ -4,7 +4,7 @@ import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import pytest

@@ -12,7 +12,7 @@ from kubeplace.helpers.explaining.notes import Notes
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, containers_of, merged
 from kubeplace.helpers.paths import Manifest
 
-Known = Mapping[Key, Entry]
+type Known = Mapping[Key, Entry]
 """The user's objects."""
 
 # All that the scheduler reads of a pod that has a node, and what the API server then insists on.

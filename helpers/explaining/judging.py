@@ -94,7 +94,7 @@ def _faults(expected: Expectation, placed: Placement) -> Iterator[str]:
 
 def _record_claims(written: Written, index: int, placed: Placement) -> None:
     """For reports, which take scores before their default weights."""
-    scoring = {plugin for given in placed.scores.values() for plugin in given}
+    scoring = {*given for given in placed.scores.values()}
     for node, claimed in written.scenario.expect[index].scores.items():
         for plugin, score in claimed.items():
             if plugin not in DEFAULT_WEIGHTS and plugin not in scoring:

@@ -3,9 +3,10 @@
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO
 
 import yaml
 
@@ -95,7 +96,7 @@ _BOOKKEEPING = (
 )
 
 
-Key = tuple[str, str, str]
+type Key = tuple[str, str, str]
 """Kind, namespace and name."""
 
 
@@ -144,11 +145,11 @@ class Entry:
     def title(self) -> str:
         return f"{self.kind} {self.full_name}"
 
-    def identified(self, **metadata: str) -> Self:
+    def identified(self, **metadata: str) -> Entry:
         """A copy with another name or namespace."""
         return self.having(metadata=self.manifest["metadata"] | metadata)
 
-    def having(self, **parts: Any) -> Self:
+    def having(self, **parts: Any) -> Entry:
         """A copy with these top-level parts replaced."""
         return replace(self, manifest=self.manifest | parts)
 
@@ -159,7 +160,7 @@ class Entry:
 def read_manifests(source: str | Path) -> list[Entry]:
     """The objects in a file, or in standard input for `-`."""
     name = "standard input" if source == STANDARD_INPUT else str(source)
-    return [entry for document in read_documents(source, name) for entry in entries_at(document, (), name)]
+    return [*entries_at(document, (), name) for document in read_documents(source, name)]
 
 
 def read_documents(source: str | Path, name: str) -> list[Document]:

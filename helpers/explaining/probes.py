@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import override
 
 from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.explaining.manifests import Entry
@@ -22,19 +23,21 @@ from kubeplace.helpers.waiting import SCHEDULING
 
 ALL = "all"
 # In the scheduler's order.
-_FILTERS = {
-    "cordon": ("NodeUnschedulable",),
-    "taints": ("TaintToleration",),
-    "node-affinity": ("NodeAffinity",),
-    "ports": ("NodePorts",),
-    "resources": ("NodeResourcesFit",),
-    "disks": ("VolumeRestrictions",),
-    "volume-count": ("NodeVolumeLimits", "EBSLimits", "GCEPDLimits", "AzureDiskLimits"),
-    "volume-affinity": ("VolumeBinding",),
-    "volume-zone": ("VolumeZone",),
-    "spread": ("PodTopologySpread",),
-    "pod-affinity": ("InterPodAffinity",),
-}
+_FILTERS = frozendict(
+    {
+        "cordon": ("NodeUnschedulable",),
+        "taints": ("TaintToleration",),
+        "node-affinity": ("NodeAffinity",),
+        "ports": ("NodePorts",),
+        "resources": ("NodeResourcesFit",),
+        "disks": ("VolumeRestrictions",),
+        "volume-count": ("NodeVolumeLimits", "EBSLimits", "GCEPDLimits", "AzureDiskLimits"),
+        "volume-affinity": ("VolumeBinding",),
+        "volume-zone": ("VolumeZone",),
+        "spread": ("PodTopologySpread",),
+        "pod-affinity": ("InterPodAffinity",),
+    }
+)
 _VOLUME_FILTERS = ("disks", "volume-count", "volume-affinity", "volume-zone")
 _NODE_BORNE_VOLUMES = {"name", "configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
 _MARK = "kubeplace.test/probe"
@@ -58,7 +61,7 @@ class Finding:
     reasons: tuple[str, ...]
 
     @classmethod
-    def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> "Finding":
+    def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> Finding:
         summary = _SUMMARY.match(decision.message)
         reasons = _COUNT.split(summary[1] if summary else decision.message)
         return cls(probe, frozenset(passed), tuple(filter(None, reasons)))
@@ -83,10 +86,12 @@ class Listener(ThreadingHTTPServer, AbstractContextManager["Listener"]):
             "httpTimeout": f"{SCHEDULING.seconds:f}s",
         }
 
+    @override
     def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()
 
+    @override
     def handle_error(self, *_: object) -> None:
         """A scheduler that is stopped mid-request is no news, and one that still runs reports the failure."""
 
@@ -104,6 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(b'{"NodeNames": []}')
 
+    @override
     def log_message(self, *_: object) -> None:
         pass
 
@@ -111,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
 def probe_profiles(profile: Manifest) -> Iterator[Manifest]:
     """Copies of a profile that never preempt. What the profile turns off stays off."""
     for name in (ALL, *_FILTERS):
-        off = [plugin for other in _FILTERS if name not in (ALL, other) for plugin in _FILTERS[other]]
+        off = [*_FILTERS[other] for other in _FILTERS if name not in (ALL, other)]
         plugins = dict(profile.get("plugins") or {}) | {"postFilter": {"disabled": [{"name": "*"}]}}
         for point in ("preFilter", "filter"):
             given = plugins.get(point) or {}
@@ -141,7 +147,7 @@ def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
     yield Probe("node-affinity", spec)
     if any(port.get("hostPort") for each in containers_of({"spec": spec}) for port in each.get("ports", [])):
         yield Probe("ports", spec)
-    for resource in [None, *sorted({name for amounts in _amounts(spec) for name in amounts})]:
+    for resource in [None, *sorted({*amounts for amounts in _amounts(spec)})]:
         yield Probe("resources", _requesting_only(spec, resource))
     if any(volume.keys() - _NODE_BORNE_VOLUMES for volume in spec.get("volumes", [])):
         yield from (Probe(name, spec) for name in _VOLUME_FILTERS)

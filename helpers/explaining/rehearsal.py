@@ -1,7 +1,7 @@
 """Handing a user's pods, one after another, to a scheduler that has loaded their cluster."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from copy import replace
 from itertools import count
 
 from kubeplace.helpers.api import Api

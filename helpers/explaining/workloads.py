@@ -1,7 +1,7 @@
 """The pods that a workload's controller would create, and the owner by which the scheduler spreads them."""
 
 from collections.abc import Container
-from dataclasses import replace
+from copy import replace
 
 from kubeplace.helpers.explaining.manifests import WORKLOADS, Entry, Key
 from kubeplace.helpers.objects import merged

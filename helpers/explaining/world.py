@@ -109,7 +109,7 @@ def _pods(
 ) -> Iterator[tuple[Entry, Entry]]:
     """Each pod to place, after its workload."""
     counted = list(zip(workloads, counts, strict=True))
-    named = (pod for each, count in counted if each.kind in NAME_THEIR_PODS for pod in pods_of(each, count))
+    named = (*pods_of(each, count) for each, count in counted if each.kind in NAME_THEIR_PODS)
     taken = {*known, *(pod.key for pod in named)}
     for workload, count in counted:
         if replica_count(workload) < 0:

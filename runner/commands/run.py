@@ -4,6 +4,8 @@ import gc
 from contextlib import ExitStack
 from pathlib import Path
 
+lazy import pytest
+
 from kubeplace.clusters.cache import cache_dir
 from kubeplace.runner.headstart import head_start
 
@@ -23,6 +25,4 @@ def main(arguments: list[str]) -> int:
     gc.set_threshold(50_000)
     with ExitStack() as cleanup:
         started = head_start(arguments, cleanup)
-        import pytest
-
         return pytest.main([*fixed, *arguments], plugins=[started] if started else [])

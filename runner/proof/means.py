@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from kubeplace.helpers.paths import Manifest
+lazy from kubeplace.runner.proof.webhook import Webhook
 
-Edit = Callable[[Manifest], object]
+type Edit = Callable[[Manifest], object]
 """Changes an object in place."""
-Tamper = Callable[[Any, ExitStack], None]
+type Tamper = Callable[[Any, ExitStack], None]
 """Is given a fixture's value once, and a stack that closes when the run ends."""
 
 
@@ -64,8 +65,6 @@ def admission(resources: str, *edits: Edit, fixture: str = "cluster") -> Means:
     """A webhook that edits these resources as they are written, in the API server of that fixture."""
 
     def install(owner: Any, cleanup: ExitStack) -> None:
-        from kubeplace.runner.proof.webhook import Webhook
-
         cleanup.enter_context(Webhook(edits)).register(owner.api, resources.split())
 
     return Means(tamper={fixture: install})

@@ -22,7 +22,7 @@ class Result(NamedTuple):
     message: str
 
 
-Results = dict[str, Result]
+type Results = dict[str, Result]
 """By case id."""
 
 

@@ -8,14 +8,16 @@ from typing import Any
 from kubeplace.runner.reports.model import Case, Report, Verdict
 
 # A case's standing: it is a regression to go down.
-_STANDING = {
-    Verdict.PASSED: 3,
-    Verdict.EXPECTED_FAILURE: 2,
-    Verdict.SKIPPED: 1,
-    Verdict.NOT_RUN: 1,
-    Verdict.ERROR: 0,
-    Verdict.FAILED: -1,
-}
+_STANDING = frozendict(
+    {
+        Verdict.PASSED: 3,
+        Verdict.EXPECTED_FAILURE: 2,
+        Verdict.SKIPPED: 1,
+        Verdict.NOT_RUN: 1,
+        Verdict.ERROR: 0,
+        Verdict.FAILED: -1,
+    }
+)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.reports.model import Case, Report
+lazy from kubeplace.runner.reports import junit, page
 
 _REPORTS = ("report.json", "report.html", "junit.xml")
 _DIAGNOSTICS = "diagnostics"
@@ -37,14 +38,12 @@ class ReportFolder:
             self._write(case.diagnostics[-1], text)
 
     def save(self, report: Report) -> None:
-        from kubeplace.runner.reports import junit, page
-
         self._write("report.json", report.to_json())
         self._write("junit.xml", junit.render(report))
         self._write("report.html", page.render(report))
 
     def _write(self, name: str, text: str) -> None:
-        (self.path / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+        (self.path / name).write_text(text, errors="backslashreplace")
 
     def _remove_diagnostics(self) -> None:
         """Only those that the earlier report lists: the folder may hold the user's own files too."""

@@ -7,13 +7,15 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from kubeplace.runner.reports.model import Case, Report, Verdict
 
-_TAGS = {
-    Verdict.FAILED: "failure",
-    Verdict.ERROR: "error",
-    Verdict.SKIPPED: "skipped",
-    Verdict.NOT_RUN: "skipped",
-    Verdict.EXPECTED_FAILURE: "skipped",
-}
+_TAGS = frozendict(
+    {
+        Verdict.FAILED: "failure",
+        Verdict.ERROR: "error",
+        Verdict.SKIPPED: "skipped",
+        Verdict.NOT_RUN: "skipped",
+        Verdict.EXPECTED_FAILURE: "skipped",
+    }
+)
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 

@@ -7,6 +7,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
+lazy from pydantic import TypeAdapter, ValidationError
+
 from kubeplace.helpers.errors import BadInput
 from kubeplace.suites.markers import SUBJECTS
 
@@ -105,8 +107,6 @@ class Report:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        from pydantic import TypeAdapter, ValidationError
-
         try:
             # Given bytes, json deals with byte-order marks and UTF-16.
             content = json.loads(path.read_bytes())

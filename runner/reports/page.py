@@ -25,8 +25,8 @@ class Plot:
     seconds: float
 
     @classmethod
-    def of(cls, series: dict[str, Any]) -> "Plot":
-        points = [point for line in series["pods"].values() for point in line]
+    def of(cls, series: dict[str, Any]) -> Plot:
+        points = [*line for line in series["pods"].values()]
         most_cores = 1.15 * max([series["bound"], *(cores for _, cores in points)])
         plot = cls({}, series["limit"], series["bound"], most_cores, max([1, *(when for when, _ in points)]))
         for label, line in series["pods"].items():
@@ -44,7 +44,7 @@ def render(report: Report) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8"))
+    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text())
     return template.render(
         report=report,
         cases=sorted(report.cases, key=lambda case: -case.verdict.gravity),
@@ -58,7 +58,7 @@ def render(report: Report) -> str:
 def _plugins_of(decision: Placement) -> list[str]:
     """Those that scored or were expected to. The ones that tell nodes apart come last, where bars differ."""
     given = [*decision.scores.values(), *decision.expected.values()]
-    names = dict.fromkeys(plugin for scores in given for plugin in scores)
+    names = dict.fromkeys(*scores for scores in given)
     return sorted(names, key=lambda name: len({scores.get(name) for scores in decision.scores.values()}) > 1)
 
 

@@ -7,7 +7,7 @@ import pytest
 from kubeplace.helpers.text import aligned
 from kubeplace.runner.reports.model import Report, Verdict
 
-_COLOURS = {"success": "green", "partial": "yellow", "failure": "red"}
+_COLOURS = frozendict(success="green", partial="yellow", failure="red")
 
 
 def show(terminal: pytest.TerminalReporter, report: Report) -> None:

@@ -8,7 +8,7 @@ from kubeplace.helpers.cpumeter import CpuMeter
 from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.cpu_limits, pytest.mark.alone, pytest.mark.needs(Need.KUBELETS)]
-Pool = dict[str, str] | None
+type Pool = dict[str, str] | None
 
 
 def assert_half_a_core_holds(sandbox: Sandbox, platform: Platform, pool: Pool, seconds: int) -> None:

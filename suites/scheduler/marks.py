@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import pytest
 
 from kubeplace.helpers.errors import KnownDefect
 from kubeplace.helpers.release import Release
-
-Case = TypeVar("Case", bound=Callable[..., None])
 
 
 def conformance_marks(file: str, title: str) -> list[pytest.MarkDecorator]:
@@ -18,7 +15,7 @@ def conformance_marks(file: str, title: str) -> list[pytest.MarkDecorator]:
     return [pytest.mark.conformance, pytest.mark.upstream(source)]
 
 
-def conformance(file: str, title: str) -> Callable[[Case], Case]:
+def conformance[Case: Callable[..., None]](file: str, title: str) -> Callable[[Case], Case]:
     """The same for a whole case."""
     covers, upstream = conformance_marks(file, title)
     return lambda case: covers(upstream(case))

@@ -1,10 +1,8 @@
 """The scheduler against reference models, on generated nodes and pods."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import pytest
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.exploring import Example, Explorer
@@ -13,9 +11,6 @@ from kubeplace.helpers.objects import node, node_affinity, pod, rule, term
 from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.release import Release
 from kubeplace.helpers.sandbox import Sandbox
-
-if TYPE_CHECKING:
-    from hypothesis.strategies import SearchStrategy
 
 pytestmark = [pytest.mark.generated, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -40,15 +35,11 @@ def assert_predicted(sandbox: Sandbox, manifest: Manifest, plugin: str, scores: 
 
 def many(pods: SearchStrategy[Example]) -> SearchStrategy[list[Example]]:
     """Nodes cost more than pods, so this is longer than a plain list, yet shrinks as well as one."""
-    from hypothesis import strategies as st
-
     batches = st.lists(st.lists(pods, min_size=1, max_size=10), min_size=1, max_size=10)
-    return batches.map(lambda drawn: [each for batch in drawn for each in batch])
+    return batches.map(lambda drawn: [*batch for batch in drawn])
 
 
 def image_examples() -> SearchStrategy[Example]:
-    from hypothesis import strategies as st
-
     def some(names: list[str], least: int) -> SearchStrategy[list[str]]:
         return st.lists(st.sampled_from(names), min_size=least, max_size=3)
 
@@ -90,8 +81,6 @@ def test_image_scores_match_the_model(explorer: Explorer) -> None:
 
 
 def affinity_examples() -> SearchStrategy[Example]:
-    from hypothesis import strategies as st
-
     key, value = st.sampled_from(KEYS), st.sampled_from(VALUES)
     rules = st.one_of(
         st.tuples(key, st.sampled_from(["Exists", "DoesNotExist"])),

@@ -16,7 +16,7 @@ upstream = pytest.mark.upstream(
 )
 
 # What a node holds: each image's size in MiB, which is also its name, and the tags that it lists.
-Held = dict[int, tuple[str, ...]]
+type Held = dict[int, tuple[str, ...]]
 MANY_TAGS: Held = {40: ("latest", "v1", "v1"), 300: ("latest", "v1"), 2000: ("latest",)}
 TWO_TAGS: Held = {250: ("latest",), 10: ("latest", "v1")}
 DIGEST = "sha256:" + "5e" * 32

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.pod_affinity, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
 LABELS = {"a1": {"zone": "a"}, "a2": {"zone": "a"}, "b": {"zone": "b"}, "zoneless": {}}
 DB, CACHE, WEB = {"app": "db"}, {"app": "cache"}, {"app": "web"}
-Residents = list[tuple[str, Manifest]]
+type Residents = list[tuple[str, Manifest]]
 
 
 def populate(sandbox: Sandbox, residents: Residents) -> dict[str, str]:

@@ -8,7 +8,7 @@ from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.node_affinity, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
-Labels = dict[str, str]
+type Labels = dict[str, str]
 A, B, C, D = {"foo": "bar"}, {"key": "value"}, {"az": "az1"}, {"abc": "az11", "def": "az22"}
 
 

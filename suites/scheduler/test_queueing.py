@@ -15,7 +15,7 @@ from kubeplace.suites.scheduler.marks import Defect
 
 pytestmark = [pytest.mark.queueing, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
-Change = Callable[[Sandbox, Manifest], None]
+type Change = Callable[[Sandbox, Manifest], None]
 DB, RETIRED = {"app": "db"}, {"app": "retired"}
 SSD = {"disk": "ssd"}
 

@@ -10,7 +10,7 @@ from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
-Share = tuple[float, float]
+type Share = tuple[float, float]
 """CPU and memory, in hundredths of a standard node."""
 STANDARD: Share = (100, 100)
 IDLE: Share = (0, 0)

@@ -9,7 +9,7 @@ runs:
   steps:
     - uses: actions/setup-python@v6
       with:
-        python-version: "3.12"
+        python-version-file: .python-version
         cache: pip
     - run: pip install --editable .
       shell: bash
