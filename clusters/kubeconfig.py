@@ -4,19 +4,19 @@ import base64
 import ipaddress
 import json
 import os
-import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from kubernetes.client import ApiClient, Configuration
+from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from kubeplace.clusters.credentials import ExecPlugin
 from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.tls import api_client
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.documents import read_mapping
 from kubeplace.helpers.errors import BadInput
@@ -47,7 +47,7 @@ class Kubeconfig:
                         known.setdefault(
                             str(item["name"]), _anchored(item.get(kind) or {}, path.absolute().parent)
                         )
-            except (AttributeError, KeyError, TypeError):
+            except AttributeError, KeyError, TypeError:
                 raise BadInput(f"the kubeconfig {path} has a malformed entry under {kind}s") from None
 
         def named(kind: str, name: object) -> Manifest:
@@ -80,17 +80,13 @@ class Kubeconfig:
             KubeConfigLoader(self._document(cluster, user)).load_and_set(configuration)
             if self.user.get("exec") and not configuration.api_key and group:
                 ExecPlugin(self.user["exec"], self.cluster, group).supply(configuration)
-            if configuration.cert_file:
-                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(
-                    configuration.cert_file, configuration.key_file
-                )
+            if "proxy-url" in self.cluster:
+                configuration.no_proxy = None
+            elif _is_loopback(configuration.host):
+                configuration.proxy = None
+            client = api_client(configuration)
         except (ConfigException, OSError, ValueError) as error:
             raise BadInput(f"cannot use the context {self.context!r}: {error}") from None
-        if "proxy-url" in self.cluster:
-            configuration.no_proxy = None
-        elif _is_loopback(configuration.host):
-            configuration.proxy = None
-        client = ApiClient(configuration)
         client.user_agent = "kubeplace"
         for header, value in self._impersonation().items():
             client.set_default_header(header, value)
