@@ -20,8 +20,8 @@ from pathlib import Path
 import inputs
 from timing import Timing, timed
 
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.kindrecipe import Recipe
-from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.suites.markers import SUBJECTS
 
@@ -86,7 +86,7 @@ class Rows:
         yield Row("`kubeplace prove --quick`", partial(timed, [*KUBEPLACE, "prove", "--quick"]))
 
     def kind(self) -> Iterator[Row]:
-        program, kubeconfig = Programs(Settings()).path("kind"), self.folder / "kind"
+        program, kubeconfig = Binaries(Settings()).path("kind"), self.folder / "kind"
         own = ("--name=kubeplace-benchmark", f"--kubeconfig={kubeconfig}")
         delete = [program, "delete", "cluster", *own]
         recipe, config = Recipe.chosen(Settings()), self.folder / "kind.json"

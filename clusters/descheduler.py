@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.clusters.programs import Programs
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.waiting import Deadline
@@ -13,9 +13,9 @@ CYCLE = Deadline("descheduling", 60)
 
 
 class DeschedulerProgram:
-    def __init__(self, programs: Programs, group: ProcessGroup) -> None:
-        self._path, self._group = programs.path("descheduler"), group
-        self.version = programs.go_program_version("descheduler", group)
+    def __init__(self, binaries: Binaries, group: ProcessGroup) -> None:
+        self._path, self._group = binaries.path("descheduler"), group
+        self.versions = binaries.provenance(["descheduler"], group)
 
     def cycle(self, kubeconfig: Path, policy: Manifest) -> str:
         """Apply the policy once, and return the log."""

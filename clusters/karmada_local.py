@@ -2,7 +2,7 @@
 
 import base64
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -16,10 +16,11 @@ from kubeplace.clusters.apiserver import (
     start_etcd,
     wait_until_serving,
 )
-from kubeplace.clusters.gotools import KARMADA
+from kubeplace.clusters.binaries.catalogue import KARMADA, binaries_of
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.karmada_home import open_home
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.clusters.programs import Programs
+from kubeplace.clusters.settings import gates_flag
 from kubeplace.helpers.api import Api, ApiError
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.federation import CLUSTERS, GATE, Federation, Member
@@ -29,7 +30,7 @@ from kubeplace.helpers.policies import CPP, POLICY_API
 from kubeplace.helpers.waiting import START_UP, eventually
 lazy from kubeplace.clusters.kubeconfig import Kubeconfig
 
-PROGRAMS = ("etcd", "kube-apiserver", *KARMADA.commands)
+KARMADA_BINARIES = ("etcd", "kube-apiserver", *binaries_of(KARMADA))
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
 # By default each program would listen for both on every interface.
 _NO_PROBES = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
@@ -45,17 +46,17 @@ class LocalKarmada:
 
     def __init__(
         self,
-        programs: Programs,
+        binaries: Binaries,
         cleanup: ExitStack,
-        gates: Sequence[str] = (),
+        gates: Mapping[str, bool] = frozendict(),
         members: Sequence[Path] = (),
         apiserver_flags: Sequence[str] = (),
     ) -> None:
-        self._programs, self._cleanup, self._gates = programs, cleanup, [f"{GATE}=true", *gates]
-        self._crds = objects.crd_files(programs.karmada_crds())
+        self._binaries, self._cleanup, self._gates = binaries, cleanup, {GATE: True, **gates}
+        self._crds = objects.crd_files(binaries.karmada_crds())
         background = cleanup.enter_context(ThreadPoolExecutor(1))
         self.group = cleanup.enter_context(ProcessGroup())
-        start_etcd(self.group, programs.path("etcd"))
+        start_etcd(self.group, binaries.path("etcd"))
         self._keys = Keys.make(self.group, objects.AGGREGATED_HOST)
         self._proxy = Keys.make(self.group, folder="front-proxy")
         self._trust_proxy = [
@@ -83,7 +84,7 @@ class LocalKarmada:
         self._booting.result()
         apis = [member.api for member in self._members.values()]
         home = open_home(self._api, apis, self._cleanup, outliving=[] if self.own_members else apis)
-        versions = {name: self._programs.go_program_version(name, self.group) for name in KARMADA.commands}
+        versions = self._binaries.provenance(binaries_of(KARMADA), self.group)
         versions["karmada-apiserver"] = self._api.get("/version")["gitVersion"]
         return Federation(self._api, self._members, home, versions, self.group.check, self.logs)
 
@@ -161,7 +162,7 @@ class LocalKarmada:
         shared = ("--leader-elect=false", "--rate-limiter-qps=1000", *_UNTHROTTLED, *_NO_PROBES)
         self._serve(
             "karmada-controller-manager",
-            f"--feature-gates={','.join(self._gates)}",
+            *gates_flag(self._gates),
             "--controllers=cluster,clusterStatus,binding,execution",
             "--enable-cluster-resource-modeling=false",
             "--cluster-api-qps=1000",
@@ -217,11 +218,14 @@ class LocalKarmada:
         return self._cleanup.enter_context(closing(kubeconfig.connect(self.group.check, self.group)))
 
     def _apiserver(self, name: str, *flags: str) -> ApiServer:
-        return ApiServer(self.group, self._programs.path("kube-apiserver"), self._keys, name, flags)
+        settings = self._binaries.settings
+        # Beside kind these are of the default release, which may not know the gates.
+        flags += tuple(settings.apiserver_gate_flags if settings.target == "local" else ())
+        return ApiServer(self.group, self._binaries.path("kube-apiserver"), self._keys, name, flags)
 
     def _serve(self, name: str, *flags: str) -> None:
         command: list[str | Path] = [
-            self._programs.path(name),
+            self._binaries.path(name),
             f"--kubeconfig={self.apiserver.kubeconfig}",
             *flags,
         ]

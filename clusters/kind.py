@@ -11,8 +11,9 @@ from typing import override
 
 from filelock import FileLock
 
-from kubeplace.clusters.cache import cache_dir
-from kubeplace.clusters.kindclusters import Creation, Kind, kind_program
+from kubeplace.clusters.binaries.cache import cache_dir
+from kubeplace.clusters.inotify import check_inotify, inotify_hint
+from kubeplace.clusters.kindclusters import Creation, Kind, kind_binary
 from kubeplace.clusters.kindrecipe import CONFIGS, OFFLINE_BUSYBOX, RECIPE_LABEL, Recipe, is_release
 from kubeplace.clusters.kubeconfig import Kubeconfig
 from kubeplace.clusters.podlog import find_score_log, scheduler_pods
@@ -26,6 +27,7 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.realpods import Workloads
+from kubeplace.helpers.release import Release
 from kubeplace.helpers.waiting import Deadline, eventually
 
 NODES_READY = Deadline("kind nodes", 180)
@@ -48,7 +50,7 @@ class KindTarget(Target):
 
     @cached_property
     def kind(self) -> Kind:
-        return Kind(kind_program(self.settings), self.group)
+        return Kind(kind_binary(self.settings, self.recipe.release), self.group)
 
     @override
     def prepare(self) -> str:
@@ -58,7 +60,7 @@ class KindTarget(Target):
         ours = all(RECIPE_LABEL in each["metadata"]["labels"] for each in nodes)
         version = nodes[0]["status"]["nodeInfo"]["kubeletVersion"]
         self._refuse_other_choices(name, version, nodes)
-        self.handover |= {"kubeconfig": str(kubeconfig), "ours": ours}
+        self.handover |= {"kubeconfig": str(kubeconfig), "ours": ours, "version": version}
         stays = f"`{self.kind.program} delete cluster --name {name}` removes it"
         if not created:
             return f"kind cluster {name}, Kubernetes {version}, already there; {stays}"
@@ -87,7 +89,7 @@ class KindTarget(Target):
             lacks,
             score_log=score_log,
             workloads=workloads,
-            load_image=lambda node, archive: self.kind.load_image(self.handover["name"], node, archive),
+            load_image=self._load_image,
         )
         sweep_quietly(api)
         cluster.heartbeat = self.cleanup.enter_context(announce(api, cluster.run))
@@ -131,6 +133,11 @@ class KindTarget(Target):
                     shutil.rmtree(old)
         return folder if folder.is_dir() else None
 
+    def _load_image(self, node: str, archive: Path) -> None:
+        # A cluster that was already there may be newer than the recipe, and too new for its kind.
+        kind = Kind(kind_binary(self.settings, Release.parse(self.handover["version"])), self.group)
+        kind.load_image(self.handover["name"], node, archive)
+
     def _find_or_create(self) -> tuple[str, bool]:
         """The cluster's name, and whether this run created it."""
         choices = self.settings.kind
@@ -144,6 +151,7 @@ class KindTarget(Target):
                 return name, False
             if not (choices.cluster_name or choices.keep):
                 name = _unique_name()
+            check_inotify(len(self.recipe.config["nodes"]))
             print(f"kubeplace: creating the kind cluster {name}", file=sys.stderr, flush=True)
             creation = self._begin(name, self.recipe, keep=choices.keep)
             try:
@@ -155,6 +163,7 @@ class KindTarget(Target):
 
     def _create_members(self) -> list[Path]:
         recipe, stem = self.recipe.under(CONFIGS / "member.yaml"), _unique_name()
+        check_inotify(2 * len(recipe.config["nodes"]))
         creations = [self._begin(f"{stem}-member{number}", recipe) for number in (1, 2)]
         for creation in creations:
             creation.wait()
@@ -178,7 +187,8 @@ class KindTarget(Target):
                 )
         except EnvironmentFault as fault:
             exported = self.export_logs()
-            raise EnvironmentFault(f"{fault}\nkind's logs: {exported}" if exported else str(fault)) from None
+            logs = f"\nkind's logs: {exported}" if exported else ""
+            raise EnvironmentFault(f"{fault}{inotify_hint()}{logs}") from None
         return kubeconfig, nodes
 
     def _refuse_other_choices(self, name: str, version: str, nodes: list[Manifest]) -> None:
@@ -186,9 +196,12 @@ class KindTarget(Target):
         choices = self.settings.kind
         if (wanted := choices.release) and not is_release(version, wanted):
             raise BadInput(f"--kubernetes-version is {wanted}, but the kind cluster {name} runs {version}")
-        if (choices.image or choices.config) and not all(map(self.recipe.made, nodes)):
+        if (choices.image or choices.config or self.settings.feature_gates) and not all(
+            map(self.recipe.made, nodes)
+        ):
             raise BadInput(
-                f"the kind cluster {name} exists, and was not made from this --kind-image and --kind-config"
+                f"the kind cluster {name} exists, and was not made from this --kind-image, --kind-config "
+                "and --feature-gates"
             )
 
     def _connect(self, kubeconfig: Path) -> Api:

@@ -3,18 +3,20 @@
 import json
 import os
 import select
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from kubeplace.clusters.conda import has_builds
+from kubeplace.clusters.binaries.catalogue import KIND
+from kubeplace.clusters.binaries.finder import Binaries
+from kubeplace.clusters.binaries.releases import NEWEST_MINOR, RELEASES, nearest_listed
+from kubeplace.clusters.inotify import inotify_hint
 from kubeplace.clusters.kindrecipe import Recipe
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
+from kubeplace.helpers.release import Release
 from kubeplace.helpers.waiting import Deadline
 
 # Includes pulling a node image of about 1 GB.
@@ -23,16 +25,10 @@ KIND_COMMAND = Deadline("kind command", 180)
 _SAID_LINES = 25
 
 
-def kind_program(settings: Settings) -> Path:
-    """--kind-bin, or else the one in --bin-dir, or else the pinned build, or else the one on PATH."""
-    programs = Programs(settings)
-    if own := settings.kind.program or programs.own("kind"):
-        return own
-    if has_builds():
-        return programs.path("kind")
-    if found := shutil.which("kind"):
-        return Path(found).absolute()
-    raise EnvironmentFault("no kind build is pinned for this platform: put kind on PATH, or pass --kind-bin")
+def kind_binary(settings: Settings, release: Release | None) -> Path:
+    """--kind-bin, or else a kind that supports the release. If that is unknown, the newest listed."""
+    version = (nearest_listed(release) if release else RELEASES[NEWEST_MINOR]).kind
+    return settings.kind.program or Binaries(settings, {KIND.name: version}).path("kind")
 
 
 class Kind:
@@ -107,7 +103,7 @@ class Creation:
                 f"kind did not create {self.name} in {CREATION.seconds:g} s (see --timeout-scale)"
             )
         if said := json.loads(replies.readline() or '"its keeper process died"'):
-            raise EnvironmentFault(f"kind could not create {self.name}:\n{_brief(said)}")
+            raise EnvironmentFault(f"kind could not create {self.name}:\n{_brief(said)}{inotify_hint()}")
         self._exists = True
 
     def close(self) -> None:

@@ -1,23 +1,23 @@
 """The local target: etcd, kube-apiserver and kube-scheduler as loopback processes, one set a worker."""
 
-import re
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import cached_property
 from http import HTTPStatus
+from pathlib import Path
 from typing import override
 
 from kubeplace.clusters.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
+from kubeplace.clusters.binaries.catalogue import KUBERNETES
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.scheduler import LogFile, Scheduler
-from kubeplace.clusters.settings import Settings
+from kubeplace.clusters.settings import Settings, gates_flag
 from kubeplace.clusters.target import Target
-from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
 from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.scorelog import ScoreLog
-from kubeplace.helpers.waiting import START_UP
 lazy from kubeplace.clusters.kubeconfig import Kubeconfig
 lazy from kubeplace.helpers.api import Api, unless
 lazy from kubeplace.helpers.cluster import Cluster, Need
@@ -30,25 +30,28 @@ class LocalTarget(Target):
     def __init__(self, settings: Settings, apiserver_flags: Sequence[str] = ()) -> None:
         super().__init__(settings)
         self.apiserver_flags = apiserver_flags
-        self.programs = Programs(settings)
-        for name in _CONTROL_PLANE:
-            _ = self.programs.own(name) or self.programs.package(name)
+        self.binaries = Binaries(settings)
+        self._release = self.binaries.wanted_version(KUBERNETES)
         self._booting: Future[None] | None = None
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_cached(self) -> bool:
         """Whether it can start with nothing to fetch."""
-        return all(map(self.programs.is_at_hand, _CONTROL_PLANE))
+        return all(map(self.binaries.is_cached, _CONTROL_PLANE))
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        """Of what has been started."""
+        return self.binaries.provenance(_CONTROL_PLANE, self.group)
 
     @override
     def prepare(self) -> str:
-        for name in _CONTROL_PLANE:
-            self.programs.path(name)
-        self._scheduler().validate()
-        own = [name for name in _CONTROL_PLANE if self.programs.own(name)]
+        self.binaries.obtain(_CONTROL_PLANE)
+        self._scheduler(self.settings.scheduler_config).validate()
+        own = [name for name in _CONTROL_PLANE if self.binaries.own(name)]
         if own:
             return f"local control plane, with {', '.join(own)} from {self.settings.bin_dir}"
-        return f"local control plane, Kubernetes {self.programs.package('kube-scheduler').version}"
+        return f"local control plane, Kubernetes {self._release.removeprefix('v')}"
 
     @override
     def start(self) -> None:
@@ -56,10 +59,11 @@ class LocalTarget(Target):
             return
         background = self.cleanup.enter_context(ThreadPoolExecutor(1))
         self.group = self.cleanup.enter_context(ProcessGroup())
-        self.scheduler = self._scheduler()
-        start_etcd(self.group, self.programs.path("etcd"))
-        program = self.programs.path("kube-apiserver")
-        self.apiserver = ApiServer(self.group, program, Keys.make(self.group), flags=self.apiserver_flags)
+        self.scheduler = self._scheduler(self.settings.scheduler_config)
+        start_etcd(self.group, self.binaries.path("etcd"))
+        binary = self.binaries.path("kube-apiserver")
+        flags = [*self.settings.apiserver_gate_flags, *self.apiserver_flags]
+        self.apiserver = ApiServer(self.group, binary, Keys.make(self.group), flags=flags)
         self._booting = background.submit(self._finish_boot)
 
     @override
@@ -70,7 +74,6 @@ class LocalTarget(Target):
     @override
     def connect(self) -> Cluster:
         self.start()
-        versions = {name: self._version(name) for name in ("etcd", "kube-scheduler")}
         api = self._client()
         for name, value in SYSTEM_PRIORITIES.items():
             with unless(HTTPStatus.CONFLICT):
@@ -79,7 +82,7 @@ class LocalTarget(Target):
         return Cluster(
             api,
             self.apiserver.kubeconfig,
-            versions | {"kube-apiserver": api.get("/version")["gitVersion"]},
+            self.versions,
             lacks={Need.KUBELETS: _NO_NODES, Need.REAL_NODES: _NO_NODES},
             on_demand={Need.CONTROLLERS: lambda: self.start_controllers("replicaset", "disruption")},
             score_log=ScoreLog(LogFile(log), self.group.check),
@@ -89,18 +92,20 @@ class LocalTarget(Target):
         )
 
     def start_controllers(self, *controllers: str) -> None:
+        self.versions.update(self.binaries.provenance(["kube-controller-manager"], self.group))
         # It would ask for itself, but only once a second.
         self.apiserver.wait_until_serving("/healthz")
         self.group.serve(
             "kube-controller-manager",
             [
-                self.programs.path("kube-controller-manager"),
+                self.binaries.path("kube-controller-manager"),
                 f"--kubeconfig={self.apiserver.kubeconfig}",
                 f"--controllers={','.join(controllers)}",
                 "--leader-elect=false",
                 "--secure-port=0",
                 "--kube-api-qps=1000",
                 "--kube-api-burst=2000",
+                *gates_flag(self.settings.feature_gates),
             ],
         )
 
@@ -117,22 +122,11 @@ class LocalTarget(Target):
         self._booting.result()
         return api
 
-    def _scheduler(self) -> Scheduler:
-        return Scheduler(self.programs.path("kube-scheduler"), self.settings.scheduler_config)
+    def _scheduler(self, config_file: Path | None) -> Scheduler:
+        return Scheduler(self.binaries.path("kube-scheduler"), config_file, self.settings.feature_gates)
 
     def _finish_boot(self) -> None:
         # Started sooner, the scheduler would be refused and back off for a second or more.
         self.apiserver.wait_until_serving("/version")
         self.scheduler.start(self.group, self.apiserver.kubeconfig)
         self.apiserver.wait_until_serving(READY_BUT_FOR_SYSTEM_CLASSES)
-
-    def _version(self, name: str) -> str:
-        if not self.programs.own(name):
-            return f"v{self.programs.package(name).version}"
-        process = self.group.spawn(f"{name}-version", [self.programs.path(name), "--version"], {})
-        if not process.ends_within(START_UP.seconds):
-            raise ClusterDown(f"{name} --version did not answer")
-        version = re.search(r"\d+\.\d+\.\d+\S*", process.log_tail())
-        if process.child.returncode != 0 or version is None:
-            raise ClusterDown(f"{name} does not tell its version: {process.last_words()}")
-        return f"v{version[0]}"

@@ -5,14 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self
 
-from kubeplace.clusters.cache import cached
+from kubeplace.clusters.binaries.cache import cached
+from kubeplace.clusters.binaries.catalogue import ETCD, KUBERNETES
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.kindrecipe import IMAGE_VARIABLE, OFFLINE_IMAGE
-from kubeplace.clusters.programs import Programs
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.release import Release
 
 SCRIPTS = Path(__file__).with_name("offline-node")
 _IN_IMAGE = (
@@ -24,6 +27,8 @@ _IN_IMAGE = (
     "kubectl",
     "kubelet",
 )
+# From here on, kubeadm gives etcd flags that conda-forge's lacks.
+_NEEDS_NEWER_ETCD = Release(1, 36)
 _DEBIAN_PACKAGE_OF = frozendict(
     debootstrap="debootstrap",
     dockerd="docker.io",
@@ -47,9 +52,13 @@ class NodeImage:
     archive: Path
 
     @classmethod
-    def built(cls, programs: Programs) -> Self:
-        """The image of these programs, from the cache unless they or the scripts have changed."""
-        contents = {name: programs.path(name) for name in _IN_IMAGE}
+    def built(cls, binaries: Binaries) -> Self:
+        """The image of these binaries, from the cache unless they or the scripts have changed."""
+        version = binaries.wanted_version(KUBERNETES)
+        if Release.parse(version) >= _NEEDS_NEWER_ETCD:
+            binaries = replace(binaries, versions={ETCD.name: binaries.wanted_version(ETCD)})
+        binaries.obtain(_IN_IMAGE)
+        contents = {name: binaries.path(name) for name in _IN_IMAGE}
         digest = hashlib.sha256()
         for path in contents.values():
             digest.update(f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}".encode())
@@ -57,7 +66,7 @@ class NodeImage:
             if path.is_file() and path.name not in ("with-docker.sh", "runc-fewer-caps"):
                 digest.update(path.read_bytes())
         tag = digest.hexdigest()[:12]
-        name = f"{OFFLINE_IMAGE}:{tag}"
+        name = f"{OFFLINE_IMAGE}:{_kubeadm_version(contents)}-{tag}"
         folder = cached(f"node-image-{tag}", lambda empty: _build(name, contents, empty))
         return cls(name, folder / "node.tar")
 
@@ -65,6 +74,12 @@ class NodeImage:
         """Become the command, with an engine that holds this image and no route out."""
         arguments = ["bash", str(SCRIPTS / "with-docker.sh"), str(state), self.name, str(self.archive)]
         os.execvpe("bash", [*arguments, *command], os.environ | {IMAGE_VARIABLE: self.name})
+
+
+def _kubeadm_version(contents: dict[str, Path]) -> str:
+    """As part of a tag, from which a run knows which kind it needs."""
+    printed = subprocess.run([contents["kubeadm"], "version", "-o", "short"], capture_output=True, text=True)
+    return printed.stdout.strip().partition("+")[0] or "unknown"
 
 
 def _build(name: str, contents: dict[str, Path], folder: Path) -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
 
-from kubeplace.clusters.cache import cache_dir
+from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.helpers.api import Api, ApiError, unless
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault

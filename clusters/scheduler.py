@@ -1,10 +1,11 @@
 """kube-scheduler as a loopback process, with the user's configuration if there is one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.settings import gates_flag
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.waiting import START_UP
@@ -21,8 +22,8 @@ _NO_SERVER = {
 
 
 class Scheduler:
-    def __init__(self, program: Path, config_file: Path | None) -> None:
-        self._program, self._config_file = program, config_file
+    def __init__(self, program: Path, config_file: Path | None, gates: Mapping[str, bool]) -> None:
+        self._program, self._config_file, self._gates = program, config_file, gates
         self.config: Manifest = _DEFAULT
         if config_file is not None:
             self.config = read_mapping(config_file, "scheduler configuration")
@@ -41,16 +42,17 @@ class Scheduler:
         return DEFAULT_NAME if DEFAULT_NAME in self.profiles else next(iter(self.profiles))
 
     def validate(self) -> None:
-        """Have the scheduler itself read the user's configuration, before anything else starts."""
-        if self._config_file is None:
+        """Have the scheduler itself read the user's configuration and gates, before anything else starts."""
+        given = " or ".join(map(str, filter(None, [self._config_file, self._gates and "--feature-gates"])))
+        if not given:
             return
         with ProcessGroup() as group:
             command = self._command(group, group.write("kubeconfig", json.dumps(_NO_SERVER)))
             process = group.spawn("kube-scheduler", [*command, "--write-config-to=checked.yaml"], {})
             if not process.ends_within(START_UP.seconds):
-                raise ClusterDown(f"kube-scheduler hung while reading {self._config_file}")
+                raise ClusterDown(f"kube-scheduler hung while reading {given}")
             if process.child.returncode != 0:
-                raise BadInput(f"kube-scheduler rejects {self._config_file}: {process.last_words()}")
+                raise BadInput(f"kube-scheduler rejects {given}: {process.last_words()}")
 
     def start(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> None:
         """`overrides` replace top-level fields of the configuration."""
@@ -63,7 +65,7 @@ class Scheduler:
             "leaderElection": {"leaderElect": False},
         }
         config = group.write("scheduler.json", json.dumps(self.config | overrides | connection))
-        return [self._program, f"--config={config}", "--secure-port=0"]
+        return [self._program, f"--config={config}", "--secure-port=0", *gates_flag(self._gates)]
 
 
 class LogFile:

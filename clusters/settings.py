@@ -1,5 +1,6 @@
 """The user's choices about where cases run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +21,7 @@ class KindChoices:
 class Settings:
     target: str = "local"
     kubernetes_version: str | None = None
+    feature_gates: Mapping[str, bool] = frozendict()
     bin_dir: Path | None = None
     scheduler_config: Path | None = None
     kubeconfig: Path | None = None
@@ -28,3 +30,19 @@ class Settings:
     workloads: Workloads = field(default_factory=Workloads)
     kind: KindChoices = field(default_factory=KindChoices)
     report_dir: Path | None = None
+
+    @property
+    def runtime_config(self) -> dict[str, str]:
+        """A gate that is switched on may need an alpha or beta API, and the scheduler would wait for it."""
+        return {"api/all": "true"} if any(self.feature_gates.values()) else {}
+
+    @property
+    def apiserver_gate_flags(self) -> list[str]:
+        apis = [f"--runtime-config={api}={served}" for api, served in self.runtime_config.items()]
+        return [*gates_flag(self.feature_gates), *apis]
+
+
+def gates_flag(gates: Mapping[str, bool]) -> list[str]:
+    """The flag that sets these gates, or none."""
+    pairs = ",".join(f"{name}={str(enabled).lower()}" for name, enabled in gates.items())
+    return [f"--feature-gates={pairs}"] if gates else []

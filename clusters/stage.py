@@ -39,17 +39,13 @@ class Stage(LocalTarget):
         release = settings.kubernetes_version or settings.kind.release
         super().__init__(replace(settings, target="local", kubernetes_version=release), _FLAGS)
 
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        return {name: self._version(name) for name in ("etcd", "kube-apiserver", _SCHEDULER)}
-
     def play(
         self, world: World, config_file: Path | None = None, *, repeatable: bool = False
     ) -> list[Placement]:
         """Place the world's pods in turn. If `repeatable`, a tie goes to the first node by name."""
         scheduler = self.scheduler
         if config_file is not None:
-            scheduler = Scheduler(self.programs.path(_SCHEDULER), config_file)
+            scheduler = self._scheduler(config_file)
             scheduler.validate()
         api, loader, listener = self._connection
         self._stop_scheduler()
@@ -75,7 +71,7 @@ class Stage(LocalTarget):
         for arrival, pod in zip(world.arrivals, pods, strict=True):
             placements.append(placed := rehearsal.place(arrival, pod))
             if len(placed.winners) > 1 and pod is not pods[-1]:
-                way = "the first tied node by name" if repeatable else "this run's random choice"
+                way = "the first tied node by name" if repeatable else "this run's choice among tied nodes"
                 world.notes.add(f"later pods were placed after {way} for", arrival.pod.full_name)
                 if repeatable and placed.node != placed.winners[0]:
                     rehearsal.move(pod, placed.winners[0])

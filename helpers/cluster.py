@@ -4,10 +4,12 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.errors import NewerThanRelease, Unavailable
+from kubeplace.helpers.feature_gates import FeatureGate, reported_gates
 from kubeplace.helpers.leases import Heartbeat
 from kubeplace.helpers.realpods import Workloads
 from kubeplace.helpers.release import Release
@@ -67,8 +69,16 @@ class Cluster:
             if need in self.lacks:
                 raise Unavailable(f"needs {need.value}: {self.lacks[need]}")
         for need in needs:
-            if start := self.on_demand.pop(need, None):
+            if start := self.on_demand.get(need):
                 start()
+                del self.on_demand[need]
+
+    def require_gate(self, gate: FeatureGate) -> None:
+        gate.require(self.release, self._gates)
+
+    @cached_property
+    def _gates(self) -> dict[str, bool]:
+        return reported_gates(self.api)
 
     def require_release(self, first: str, behaviour: str) -> None:
         if self.release < Release.parse(first):

@@ -17,6 +17,11 @@ class Release(NamedTuple):
             raise ValueError(f"{text!r} is not a Kubernetes release")
         return cls(*(int(part or 0) for part in match.groups()))
 
+    @property
+    def minor_name(self) -> str:
+        """Such as `1.34`."""
+        return f"{self.major}.{self.minor}"
+
     @override
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}.{self.patch}"

@@ -17,8 +17,8 @@ from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import NAMESPACES, Manifest, name_of, path_of
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.helpers.score_inference import infer_scores
 from kubeplace.helpers.waiting import RETRY
-from kubeplace.helpers.weighing import weigh
 
 __tracebackhide__ = True
 
@@ -153,8 +153,8 @@ class Sandbox:
         """Fail unless these plugins gave exactly these scores, from 0 to 100, at their default weights.
 
         `may_skip` accepts a plugin that scored no node in place of one that gave every node 0.
-        With no log the scores are weighed, which removes the pod. For that, `expected` must have
-        every plugin whose score differs between the nodes.
+        With no log the scores are inferred from placements, which removes the pod. For that,
+        `expected` must have every plugin whose score differs between the nodes.
         """
         decision.expected |= {plugin: dict(scores) for plugin, scores in expected.items()}
         if decision.node is None:
@@ -162,7 +162,7 @@ class Sandbox:
         if decision.weighted is None:
             self.record.evidence = Evidence.WEIGHED
             self.pods.delete(decision.pod)
-            weigh(self.synthetic, self.pods, self._sent[decision.name], expected)
+            infer_scores(self.synthetic, self.pods, self._sent[decision.name], expected)
             return
         self.record.evidence = Evidence.LOGGED
         for plugin, scores in expected.items():

@@ -17,9 +17,9 @@ __tracebackhide__ = True
 
 @pytest.fixture(scope="session")
 def descheduler_program(pytestconfig: pytest.Config) -> Iterator[DeschedulerProgram]:
-    programs = obtain(pytestconfig, ["descheduler"])
+    binaries = obtain(pytestconfig, ["descheduler"])
     with ProcessGroup() as group:
-        yield DeschedulerProgram(programs, group)
+        yield DeschedulerProgram(binaries, group)
 
 
 @pytest.fixture
@@ -30,5 +30,5 @@ def descheduler(request: pytest.FixtureRequest, sandbox: Sandbox) -> Descheduler
         raise Unavailable(complaint)
     # Asked for last, so that a case that must skip anyway builds nothing.
     program: DeschedulerProgram = request.getfixturevalue("descheduler_program")
-    sandbox.record.versions["descheduler"] = program.version
+    sandbox.record.versions |= program.versions
     return Descheduler(sandbox, program.cycle)

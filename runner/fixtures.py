@@ -1,15 +1,17 @@
 """The fixtures that cases use."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
 
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.diagnostics import log_lines_of, objects_of
+from kubeplace.helpers.feature_gates import FeatureGate
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.runner.lifecycle import LIFECYCLE
+from kubeplace.runner.lifecycle import LIFECYCLE, uncaptured
 from kubeplace.runner.verdicts import RECORD
 
 __tracebackhide__ = True
@@ -24,13 +26,19 @@ def case_record(request: pytest.FixtureRequest) -> CaseRecord:
 
 @pytest.fixture
 def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
-    """The target's cluster. Skips if it lacks what the case's `needs` and `since` markers ask for."""
+    """The target's cluster. Skips if it lacks what `needs`, `since` and `feature_gate` markers ask for."""
     running = request.config.stash[LIFECYCLE].cluster()
     case_record.versions |= running.versions
     case_record.guards.append(running.api.check)
     for since in request.node.iter_markers("since"):
         running.require_release(*since.args)
-    running.require(*(need for marker in request.node.iter_markers("needs") for need in marker.args))
+    for gate in request.node.iter_markers("feature_gate"):
+        running.require_gate(FeatureGate(*gate.args, **gate.kwargs))
+    needs = [*marker.args for marker in request.node.iter_markers("needs")]
+    # What starts on demand may have to be built first.
+    with uncaptured(request.config) if running.on_demand.keys() & needs else nullcontext():
+        running.require(*needs)
+    case_record.versions |= running.versions
     return running
 
 

@@ -6,7 +6,7 @@ import secrets
 
 import pytest
 
-from kubeplace.clusters.cache import cache_dir
+from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.exploring import Example, Explorer
 from kubeplace.helpers.record import CaseRecord

@@ -23,11 +23,12 @@ def head_start(arguments: list[str], cleanup: ExitStack) -> LocalTarget | None:
         parser.add_argument(flag, action="count")
     try:
         settings = settings_from(parser.parse_args(arguments))
-        if settings.target != "local" or settings.scheduler_config or os.environ.get("PYTEST_ADDOPTS"):
+        needs_checking = settings.scheduler_config or settings.feature_gates
+        if settings.target != "local" or needs_checking or os.environ.get("PYTEST_ADDOPTS"):
             return None
         target = LocalTarget(settings)
         cleanup.callback(target.close)
-        if not target.is_at_hand:
+        if not target.is_cached:
             return None
         target.start()
     except BadInput, EnvironmentFault:

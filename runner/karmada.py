@@ -1,6 +1,5 @@
 """Karmada's options, bringing it up only for its cases, and the `karmada` fixture."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -9,7 +8,7 @@ import pytest
 import yaml
 
 from kubeplace.clusters.karmada_existing import ExistingKarmada
-from kubeplace.clusters.karmada_local import PROGRAMS, LocalKarmada
+from kubeplace.clusters.karmada_local import KARMADA_BINARIES, LocalKarmada
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Unavailable
 from kubeplace.helpers.federation import Federation
 from kubeplace.helpers.karmada import RACE_RATE, Karmada
@@ -17,10 +16,9 @@ from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner import subjects
 from kubeplace.runner.items import uses
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker, uncaptured
+from kubeplace.runner.options import parse_gates
 
 __tracebackhide__ = True
-
-_GATE = r"\w+=(true|false)"
 
 
 class ControlPlane:
@@ -29,7 +27,8 @@ class ControlPlane:
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._options = config, config.option
         self.cleanup = ExitStack()
-        self._gates = _gates(self._options.karmada_feature_gates)
+        given = self._options.karmada_feature_gates
+        self._gates = parse_gates("--karmada-feature-gates", *([] if given is None else [given]))
         self._existing: ExistingKarmada | None = None
         for name in ("karmada_feature_gates", "karmada_version"):
             if getattr(self._options, name) is not None and self._options.target == "existing":
@@ -41,10 +40,10 @@ class ControlPlane:
 
     def start_early(self) -> None:
         """Boot while other cases run, if that is sure to be wanted and keeps none of them waiting."""
-        programs = subjects.programs_of(self._config)
+        binaries = subjects.binaries_of_run(self._config)
         if self._options.target == "local" and not is_worker(self._config):
             with suppress(BadInput, EnvironmentFault):  # the first case meets it again, and reports it
-                if all(map(programs.is_at_hand, PROGRAMS)) and programs.has_karmada_crds():
+                if all(map(binaries.is_cached, KARMADA_BINARIES)) and binaries.has_karmada_crds():
                     _ = self._local
 
     def connect(self) -> Federation:
@@ -59,12 +58,12 @@ class ControlPlane:
 
     @cached_property
     def _local(self) -> LocalKarmada:
-        programs = subjects.obtain(self._config, PROGRAMS, crds=True)
+        binaries = subjects.obtain(self._config, KARMADA_BINARIES, crds=True)
         lifecycle = self._config.stash[LIFECYCLE]
         with uncaptured(self._config):
             lifecycle.prepare()
             members = lifecycle.target.members()
-        return LocalKarmada(programs, self.cleanup, self._gates, members or ())
+        return LocalKarmada(binaries, self.cleanup, self._gates, members or ())
 
     def _named(self) -> ExistingKarmada:
         if self._options.target != "existing":
@@ -77,17 +76,11 @@ class ControlPlane:
             raise BadInput("--karmada-members needs --karmada-context, the context of Karmada's API server")
         if len(members) != 2 or not all(members) or len({self._options.karmada_context, *members}) != 3:
             raise BadInput("--karmada-members takes the contexts of two different members, as A,B")
-        kubeconfig = subjects.programs_of(self._config).settings.kubeconfig
+        kubeconfig = subjects.binaries_of_run(self._config).settings.kubeconfig
         return ExistingKarmada(kubeconfig, self._options.karmada_context, members)
 
 
 _CONTROL_PLANE = pytest.StashKey[ControlPlane]()
-
-
-def _gates(text: str | None) -> list[str]:
-    if text is not None and not re.fullmatch(f"{_GATE}(,{_GATE})*", text):
-        raise BadInput(f"--karmada-feature-gates takes NAME=true or NAME=false, with commas, not {text!r}")
-    return text.split(",") if text else []
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

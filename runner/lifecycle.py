@@ -1,6 +1,5 @@
 """Bringing the target up as early as is safe, and down whatever happens."""
 
-import gc
 import signal
 import sys
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from kubeplace.clusters.binaries.attempts import Run
 from kubeplace.clusters.target import Target, target_for
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault
@@ -120,6 +120,7 @@ def pytest_cmdline_main() -> Generator[None, int, int]:
 
 def pytest_configure(config: pytest.Config) -> None:
     Deadline.scale = config.option.timeout_scale
+    Run.id = getattr(config, "workerinput", {}).get("kubeplace_run", Run.id)
     if config.option.help:
         return
     try:
@@ -145,7 +146,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     wanted = _wants_target(config)
     # A bad configuration is refused as bad input now, not met later as a cluster that won't start.
-    if is_dry(config) or not (wanted or config.option.scheduler_config):
+    if is_dry(config) or not (wanted or config.option.scheduler_config or config.option.feature_gates):
         return
     lifecycle = config.stash[LIFECYCLE]
     try:
@@ -161,6 +162,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     lifecycle = node.config.stash[LIFECYCLE]
+    node.workerinput["kubeplace_run"] = Run.id
     if lifecycle.header is not None:
         node.workerinput["kubeplace"] = {"header": lifecycle.header, "handover": lifecycle.target.handover}
 
@@ -168,12 +170,6 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     if not any(uses(item, "cluster") for item in session.items):
         session.config.stash[LIFECYCLE].target.stand_by()
-
-
-@pytest.hookimpl(tryfirst=True)  # xdist's own loops would end the call first
-def pytest_runtestloop() -> None:
-    # What exists by now lasts to the end, so no collection need look at it again, not even those at exit.
-    gc.freeze()
 
 
 def _wants_target(config: pytest.Config) -> bool:

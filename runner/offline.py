@@ -6,13 +6,15 @@ import sys
 from copy import replace
 from pathlib import Path
 
-from kubeplace.clusters.cache import cache_dir
+from kubeplace.clusters.binaries.cache import cache_dir
+from kubeplace.clusters.binaries.catalogue import DESCHEDULER, ETCD, KARMADA, KUBERNETES, binaries_of
+from kubeplace.clusters.kindclusters import kind_binary
+from kubeplace.clusters.kindrecipe import Recipe
 from kubeplace.clusters.offline import NodeImage, check_machine
-from kubeplace.clusters.programs import MODULE_OF, PACKAGE_OF
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import Parser, status_of
 from kubeplace.runner.options import add_program_options
-from kubeplace.runner.versions import add_version_options, programs_from
+from kubeplace.runner.versions import add_version_options, binaries_from
 
 
 def main(arguments: list[str]) -> int:
@@ -34,17 +36,18 @@ def main(arguments: list[str]) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if command and not shutil.which(command[0]):
         raise BadInput(f"there is no command {command[0]!r}")
-    programs = programs_from(options)
+    binaries = binaries_from(options)
     check_machine()
-    image = NodeImage.built(programs)
+    image = NodeImage.built(binaries)
     if not command:
         print(image.name)
         return 0
     # Nothing can be fetched from inside.
-    others = replace(programs, settings=replace(programs.settings, kubernetes_version=None))
-    for name in [*PACKAGE_OF, *(() if options.no_go_builds else MODULE_OF)]:
-        others.path(name)
+    others = replace(binaries, settings=replace(binaries.settings, kubernetes_version=None))
+    kind_binary(binaries.settings, Recipe(image.name, {}).release)
+    others.obtain(binaries_of(ETCD, KUBERNETES))
     if not options.no_go_builds:
+        others.obtain(binaries_of(DESCHEDULER, KARMADA))
         others.karmada_crds()
     return image.run_beside(command, Path(options.state_dir or cache_dir() / "offline-docker").expanduser())
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from kubeplace.clusters.binaries.releases import DEFAULT_MINOR
 from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.clusters.target import TARGETS
 from kubeplace.helpers.errors import BadInput
@@ -23,6 +24,7 @@ _ONLY_FOR = frozendict(
     allow_synthetic_nodes=("existing",),
     scheduler_config=("local",),
     kubernetes_version=("local", "kind"),
+    feature_gates=("local", "kind"),
     cluster_name=("kind",),
     keep_cluster=("kind",),
     kind_image=("kind",),
@@ -34,11 +36,12 @@ _UNNAMED = "pytest-kind"
 
 
 def add_program_options(add: AddOption) -> None:
-    add("--kubernetes-version", metavar="X.Y[.Z]", help="the release to start (default: the newest known)")
+    add("--kubernetes-version", metavar="X.Y[.Z]", help=f"the release to start (default: {DEFAULT_MINOR})")
     add("--bin-dir", metavar="DIR", help="programs found here by their usual names win over fetched ones")
 
 
-def add_scheduler_option(add: AddOption) -> None:
+def add_scheduler_options(add: AddOption) -> None:
+    add("--feature-gates", metavar="NAME=BOOL[,...]", action="append", help="for every Kubernetes component")
     add("--scheduler-config", metavar="FILE", help="a KubeSchedulerConfiguration for the local scheduler")
 
 
@@ -53,7 +56,7 @@ def add_timeout_option(add: AddOption) -> None:
 def add_run_options(add: AddOption) -> None:
     add("--target", choices=list(TARGETS), default="local", help="where cases run (default: local)")
     add_program_options(add)
-    add_scheduler_option(add)
+    add_scheduler_options(add)
     add_context_option(add)
     add("--kind-config", metavar="FILE", help="a kind configuration to lay over kubeplace's own")
     add(
@@ -97,6 +100,7 @@ def settings_from(options: argparse.Namespace) -> Settings:
         target=target,
         # kind has images of releases that have no local build, and Karmada's own API server is a local one.
         kubernetes_version=None if target == "kind" else version,
+        feature_gates=parse_gates("--feature-gates", *given.get("feature_gates") or []),
         bin_dir=bin_dir,
         scheduler_config=_path(given, "scheduler_config"),
         kubeconfig=_path(given, "kubeconfig"),
@@ -112,6 +116,17 @@ def settings_from(options: argparse.Namespace) -> Settings:
         kind=_kind_choices(given, version),
         report_dir=_path(given, "report_dir"),
     )
+
+
+def parse_gates(option: str, *texts: str) -> frozendict[str, bool]:
+    """Feature gates as Kubernetes' own flag takes them. Of two values for one gate, the later counts."""
+    gates = {}
+    for text in texts:
+        for pair in text.split(","):
+            if not (found := re.fullmatch(r"\s*([A-Za-z0-9]+)\s*=\s*(true|false)\s*", pair, re.IGNORECASE)):
+                raise BadInput(f"{option} takes NAME=true or NAME=false, with commas, not {text!r}")
+            gates[found[1]] = found[2].lower() == "true"
+    return frozendict(gates)
 
 
 def _kind_choices(given: dict[str, Any], release: str | None) -> KindChoices:
@@ -140,8 +155,8 @@ def _path(given: dict[str, str | None], name: str) -> Path | None:
 
 
 def _version(text: str | None) -> str | None:
-    if text is not None and not re.fullmatch(r"v?\d+\.\d+(\.\d+)?", text):
-        raise BadInput(f"--kubernetes-version takes X.Y or X.Y.Z, such as 1.34, not {text!r}")
+    if text is not None and not re.fullmatch(r"v?1\.\d+(\.\d+(-(alpha|beta|rc)\.\d+)?)?", text, re.ASCII):
+        raise BadInput(f"--kubernetes-version takes X.Y or X.Y.Z, such as 1.34 or 1.38.0-rc.0, not {text!r}")
     return text and text.removeprefix("v")
 
 

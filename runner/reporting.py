@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from kubeplace.clusters.binaries.releases import NEWEST_MINOR, is_newer_than_listed
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.record import CaseRecord
+from kubeplace.helpers.release import Release
 from kubeplace.runner.items import is_case
 from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
 from kubeplace.runner.reports import cases, terminal
@@ -139,7 +141,14 @@ class Reporter:
             interrupted=self._interrupted,
             versions={"kubeplace": version("kubeplace"), **dict(sorted(self._versions.items()))},
             problems=[*map(cases.redacted, lifecycle.problems if lifecycle else []), *self._problems],
-            notes=self._config.stash.get(NOTES, []),
+            notes=[*_release_notes(self._versions), *self._config.stash.get(NOTES, [])],
         )
         report.judge()
         return report
+
+
+def _release_notes(versions: dict[str, str]) -> list[str]:
+    tested = versions.get("kube-scheduler") or versions.get("kube-apiserver")
+    if tested is None or not is_newer_than_listed(Release.parse(tested)):
+        return []
+    return [f"Kubernetes {tested} is newer than kubeplace knows; it was held to {NEWEST_MINOR}'s behaviour"]

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 import pytest
 
-from kubeplace.clusters.programs import Programs
-from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
+from kubeplace.clusters.binaries.attempts import SourceFailed
+from kubeplace.clusters.binaries.finder import Binaries
+from kubeplace.helpers.errors import BadInput, Unavailable
 from kubeplace.runner.lifecycle import uncaptured
-from kubeplace.runner.versions import add_version_options, programs_from
+from kubeplace.runner.versions import add_version_options, binaries_from
 
-_PROGRAMS = pytest.StashKey[Programs]()
+_BINARIES = pytest.StashKey[Binaries]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,27 +21,25 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.help:
         return
     try:
-        programs_of(config)
+        binaries_of_run(config)
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
 
 
-def programs_of(config: pytest.Config) -> Programs:
-    if _PROGRAMS not in config.stash:
-        run = getattr(config, "workerinput", {}).get("testrunuid")
-        config.stash[_PROGRAMS] = programs_from(config.option, run)
-    return config.stash[_PROGRAMS]
+def binaries_of_run(config: pytest.Config) -> Binaries:
+    if _BINARIES not in config.stash:
+        config.stash[_BINARIES] = binaries_from(config.option)
+    return config.stash[_BINARIES]
 
 
-def obtain(config: pytest.Config, names: Iterable[str], *, crds: bool = False) -> Programs:
-    """Fetch or build the programs, with progress in sight. If one cannot be had, the case skips."""
-    programs = programs_of(config)
+def obtain(config: pytest.Config, names: Iterable[str], *, crds: bool = False) -> Binaries:
+    """Fetch or build the binaries, with progress in sight. If one cannot be had, the case skips."""
+    binaries = binaries_of_run(config)
     try:
         with uncaptured(config):
-            for name in names:
-                programs.path(name)
+            binaries.obtain(names)
             if crds:
-                programs.karmada_crds()
-    except EnvironmentFault as fault:
+                binaries.karmada_crds()
+    except SourceFailed as fault:
         raise Unavailable(str(fault)) from None
-    return programs
+    return binaries

@@ -1,33 +1,33 @@
-"""The options that choose which descheduler and which Karmada are built."""
+"""The options that choose which descheduler and which Karmada are tested."""
 
 import argparse
 import re
-from copy import replace
 
-from kubeplace.clusters.gotools import MODULES
-from kubeplace.clusters.programs import Programs
+from kubeplace.clusters.binaries.catalogue import DESCHEDULER, KARMADA
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.options import AddOption, settings_from
 
+_PROJECTS = (DESCHEDULER, KARMADA)
+
 
 def add_version_options(add: AddOption) -> None:
-    for module in MODULES:
+    for project in _PROJECTS:
         add(
-            f"--{module.name}-version",
+            f"--{project.name}-version",
             metavar="vX.Y.Z",
-            help=f"the {module.name} release to build (default: {module.pinned_version})",
+            help=f"the {project.name} release to test (default: {project.default_version})",
         )
 
 
-def programs_from(options: argparse.Namespace, run: str | None = None) -> Programs:
+def binaries_from(options: argparse.Namespace) -> Binaries:
     versions = {}
-    for module in MODULES:
-        if (text := getattr(options, f"{module.name}_version")) is None:
+    for project in _PROJECTS:
+        if (text := getattr(options, f"{project.name}_version")) is None:
             continue
         if not re.fullmatch(r"v?\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?", text):
             raise BadInput(
-                f"--{module.name}-version takes a release such as {module.pinned_version}, not {text!r}"
+                f"--{project.name}-version takes a release such as {project.default_version}, not {text!r}"
             )
-        versions[module.name] = f"v{text.removeprefix('v')}"
-    programs = Programs(settings_from(options), versions)
-    return replace(programs, run=run) if run else programs
+        versions[project.name] = f"v{text.removeprefix('v')}"
+    return Binaries(settings_from(options), versions)

@@ -31,5 +31,6 @@ OTHERS = frozendict(
         "upstream(file)": "the upstream test that the case re-creates",
         "needs(*needs)": "what the target must offer, as members of kubeplace.helpers.cluster.Need",
         "since(release, behaviour)": "the first Kubernetes release that has the behaviour",
+        "feature_gate(name, since, on_since)": "a gate that must be on, with its first release and default",
     }
 )

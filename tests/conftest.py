@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -6,6 +7,8 @@ from driving import Driver
 
 # Were it ignored, as in a background job, the runs that tests interrupt would ignore it too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# No test may reach a container registry, except one on loopback that it started.
+os.environ["KUBEPLACE_REGISTRY_MIRROR"] = "off"
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from kubeplace.clusters.gotools import DESCHEDULER
-from kubeplace.clusters.programs import Programs
+from kubeplace.clusters.binaries.catalogue import DESCHEDULER
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.objects import having, merged, node, node_affinity, pod
 from kubeplace.helpers.paths import path_of
@@ -34,7 +34,7 @@ os.execv({real!r}, sys.argv)
 
 def altered(kubeplace, change):
     """--bin-dir with a descheduler that runs this line of Python on its policy first."""
-    real = str(Programs(Settings()).path("descheduler"))
+    real = str(Binaries(Settings()).path("descheduler"))
     script = kubeplace.write(
         "bin/descheduler", WRAPPER.format(python=sys.executable, change=change, real=real)
     )
@@ -80,7 +80,7 @@ def test_a_descheduler_that_ignores_caps_fails_exactly_the_cases_about_them(kube
 def test_an_idle_descheduler_is_a_failure_and_a_dead_one_an_error(kubeplace, change, status, said):
     result = kubeplace.run(*ONE, altered(kubeplace, change))
     assert (result.status, said in result.stdout) == (status, True), result.output
-    assert f'"descheduler": "{DESCHEDULER.pinned_version}"' in json.dumps(result.report)
+    assert f'"descheduler": "{DESCHEDULER.default_version}"' in json.dumps(result.report)
 
 
 @pytest.fixture(scope="module")

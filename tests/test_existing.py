@@ -1,6 +1,7 @@
 """`--target existing`, against a real control plane that holds other people's nodes, pods and policies."""
 
 import json
+import os
 import signal
 import threading
 from contextlib import closing, contextmanager
@@ -8,6 +9,7 @@ from itertools import count
 
 import pytest
 
+from kubeplace.clusters.binaries.releases import NEWEST_MINOR
 from kubeplace.clusters.existing import ExistingTarget
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.cluster import Need
@@ -20,13 +22,14 @@ from tenants import TenantsCluster
 
 pytestmark = pytest.mark.xdist_group("existing")
 
+RELEASE = os.environ.get("KUBEPLACE_TEST_RELEASE", NEWEST_MINOR)
 CORE = ("-m", "core and (image_locality or node_affinity)")
 ONE_CASE = "suites/scheduler/test_image_locality.py::test_score_follows_bytes_held[shared-images]"
 
 
 @pytest.fixture(scope="module")
 def theirs(tmp_path_factory):
-    with closing(TenantsCluster(tmp_path_factory.mktemp("theirs"))) as cluster:
+    with closing(TenantsCluster(tmp_path_factory.mktemp("theirs"), release=RELEASE)) as cluster:
         yield cluster
         cluster.assert_as_before()
 
@@ -67,7 +70,7 @@ def held_mid_case(kubeplace, theirs, *arguments, **env):
             released.set()
 
 
-def test_two_runs_at_once_pass_by_weighing_under_least_privilege(kubeplace, theirs):
+def test_two_runs_at_once_pass_with_no_log_under_least_privilege(kubeplace, theirs):
     saved = theirs.consenting.read_bytes()
     # A cache of its own makes the second run, to the first, one from another machine.
     other = kubeplace.start(
@@ -76,7 +79,8 @@ def test_two_runs_at_once_pass_by_weighing_under_least_privilege(kubeplace, thei
     result = kubeplace.run(*existing(theirs.consenting), *CORE)
     assert kubeplace.finish(other).status == 0
     assert result.status == 0, result.output
-    assert [case["evidence"] for case in result.report["cases"]] == ["weighed"] * 15
+    ran = [case["evidence"] for case in result.report["cases"] if case["verdict"] != "skipped"]
+    assert ran == ["weighed"] * (14 if RELEASE == "1.29" else 15)
     assert f"{theirs.api.server}, Kubernetes v1." in result.stdout.partition("collected")[0]
     assert theirs.consenting.read_bytes() == saved
     theirs.assert_as_before()

@@ -4,11 +4,13 @@ import hashlib
 import io
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from kubeplace.clusters import conda
-from kubeplace.clusters.cache import entry
+from kubeplace.clusters.binaries import conda
+from kubeplace.clusters.binaries.attempts import Run
+from kubeplace.clusters.binaries.cache import entry
 from kubeplace.helpers.errors import EnvironmentFault
 
 from relay import QuietHandler, serving
@@ -18,7 +20,7 @@ def archive():
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:bz2") as tar:
         member = tarfile.TarInfo("bin/tool")
-        member.size = 5
+        member.size, member.mode = 5, 0o755
         tar.addfile(member, io.BytesIO(b"hello"))
     return buffer.getvalue()
 
@@ -50,7 +52,7 @@ WHOLE = (200, ARCHIVE, len(ARCHIVE))
 def test_concurrent_runs_download_once(answers):
     answers.append(WHOLE)
     with ThreadPoolExecutor(6) as pool:
-        tools = list(pool.map(lambda _: (PACKAGE.folder() / "bin/tool").read_text(), range(6)))
+        tools = list(pool.map(lambda _: (PACKAGE.directory() / "bin/tool").read_text(), range(6)))
     assert tools == ["hello"] * 6
 
 
@@ -63,21 +65,28 @@ def test_concurrent_runs_download_once(answers):
     ],
     ids=["cut short", "altered", "missing"],
 )
-def test_a_bad_download_leaves_nothing_that_spoils_the_next(answers, bad, complaint):
+def test_a_bad_download_leaves_nothing_that_spoils_the_next(answers, monkeypatch, bad, complaint):
     answers += [bad, WHOLE]
     with pytest.raises(EnvironmentFault, match=complaint):
-        PACKAGE.folder()
-    assert (PACKAGE.folder() / "bin/tool").read_text() == "hello"
+        PACKAGE.directory()
+    monkeypatch.setattr(Run, "id", "the-next")
+    assert (PACKAGE.directory() / "bin/tool").read_text() == "hello"
 
 
 def test_what_a_killed_download_left_is_not_trusted(answers):
     (entry("tool-1.2.3.partial") / "bin").mkdir(parents=True)
     (entry("tool-1.2.3.partial") / "bin/stale").touch()
     answers.append(WHOLE)
-    assert [path.name for path in (PACKAGE.folder() / "bin").iterdir()] == ["tool"]
+    assert [path.name for path in (PACKAGE.directory() / "bin").iterdir()] == ["tool"]
 
 
-def test_an_unsupported_platform_names_the_ways_out(answers, monkeypatch):
-    monkeypatch.setattr(conda.platform, "machine", lambda: "riscv64")
-    with pytest.raises(EnvironmentFault, match=r"riscv64.*--bin-dir"):
-        PACKAGE.folder()
+@pytest.mark.parametrize(
+    "spoil",
+    [Path.unlink, lambda tool: tool.write_text("he"), lambda tool: tool.chmod(0o644)],
+    ids=["missing", "cut-short", "not-executable"],
+)
+def test_a_binary_that_was_spoilt_in_the_cache_is_fetched_again(answers, spoil):
+    answers += [WHOLE, WHOLE]
+    spoil(PACKAGE.directory() / "bin/tool")
+    assert (PACKAGE.directory() / "bin/tool").read_text() == "hello"
+    assert answers == []

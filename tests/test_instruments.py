@@ -1,4 +1,4 @@
-"""The proof of nodes, weighing, and the search for examples, on a real control plane."""
+"""The proof of nodes and the search for examples, on a real control plane."""
 
 import threading
 from contextlib import closing
@@ -11,12 +11,10 @@ from kubeplace.clusters.local import LocalTarget
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.exploring import Explorer
-from kubeplace.helpers.objects import node, pod, spread
-from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.helpers.objects import node, pod
+from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.roster import Roster
 from kubeplace.helpers.sandbox import Sandbox
-
-WEB = {"app": "web"}
 
 
 @pytest.fixture(scope="module")
@@ -49,28 +47,6 @@ def test_the_roster_follows_the_real_schedulers_log(logless):
         assert logless.roster.soon_shows({kept})
         assert not logless.roster.soon_shows({kept, gone})
         assert not logless.roster.soon_shows(set())
-
-
-def weigh_spreading(cluster, claimed):
-    """The true scores are 100 and 25, and a trial pod that was still counted would change them."""
-    with Sandbox(cluster) as sandbox:
-        nodes = sandbox.nodes(node(), node())
-        for name in (nodes[0], *[nodes[1]] * 3):
-            sandbox.place(pod(WEB), name)
-        soft = spread(WEB, whenUnsatisfiable="ScheduleAnyway")
-        decision = sandbox.schedule(pod(WEB, topologySpreadConstraints=[soft]))
-        sandbox.assert_scores(decision, {"PodTopologySpread": dict(zip(nodes, claimed, strict=True))})
-        return sandbox.record.evidence
-
-
-def test_weighing_accepts_true_scores_that_depend_on_pods(logless):
-    assert weigh_spreading(logless, [100, 25]) is Evidence.WEIGHED
-
-
-@pytest.mark.parametrize("claimed", [24, 26])
-def test_weighing_rejects_one_point_off(logless, claimed):
-    with pytest.raises(WrongBehaviour, match="wrong PodTopologySpread scores"):
-        weigh_spreading(logless, [100, claimed])
 
 
 def explore(cluster, folder, check, seed=0):

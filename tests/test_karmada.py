@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from kubeplace.clusters.gotools import KARMADA
-from kubeplace.clusters.programs import Programs
+from kubeplace.clusters.binaries.catalogue import KARMADA
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.waiting import eventually
 
@@ -15,7 +15,7 @@ CORE = ("-m", "core and karmada")
 
 def wrapped(kubeplace, name, first):
     """--bin-dir with the real program behind a line of shell."""
-    real = Programs(Settings()).path(name)
+    real = Binaries(Settings()).path(name)
     script = kubeplace.write(f"bin/{name}", f'#!/bin/sh\n[ "$1" = version ] || {first}\nexec "{real}" "$@"\n')
     script.chmod(0o755)
     return f"--bin-dir={script.parent}"
@@ -50,7 +50,7 @@ def test_of_two_workers_one_starts_karmada_and_only_on_loopback(kubeplace):
     assert starts.read_text() == "started\n"
     assert listeners == {"127.0.0.1"}
     assert (
-        f'"karmada-scheduler": "{KARMADA.pinned_version}"'
+        f'"karmada-scheduler": "{KARMADA.default_version}"'
         in result.junit.with_name("report.json").read_text()
     )
 

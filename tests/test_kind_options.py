@@ -2,14 +2,21 @@
 
 import json
 import os
+import platform
 import shutil
 import signal
 import sys
 from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from kubeplace.clusters import kindclusters
+from kubeplace.clusters import inotify
+from kubeplace.clusters.binaries.catalogue import KIND
+from kubeplace.clusters.binaries.finder import Binaries
+from kubeplace.clusters.kind import KindTarget
+from kubeplace.clusters.kindclusters import kind_binary
 from kubeplace.clusters.kindrecipe import CONFIGS, IMAGE_VARIABLE, Recipe, is_release, stock_image
 from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
@@ -104,6 +111,7 @@ def test_pytest_kinds_default_name_names_no_cluster():
         (None, "kindest/node:v1.34.3@sha256"),
         ("1.31", "kindest/node:v1.31.14@sha256"),
         ("1.31.1", "kindest/node:v1.31.1"),
+        ("1.37", "kindest/node:v1.37.0@sha256"),
         ("1.36.0", "kindest/node:v1.36.0"),
     ],
 )
@@ -123,13 +131,75 @@ def test_users_configuration_is_laid_over_ours(tmp_path):
 
 
 def test_other_platforms_take_kind_from_the_path(monkeypatch, tmp_path):
-    monkeypatch.setattr(kindclusters, "has_builds", lambda: False)
+    monkeypatch.setattr(platform, "machine", lambda: "riscv64")
+    monkeypatch.setenv("KUBEPLACE_CACHE", str(tmp_path / "cache"))
     true = shutil.which("true")
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(EnvironmentFault, match="put kind on PATH"):
-        kindclusters.kind_program(Settings())
+    with pytest.raises(EnvironmentFault, match=r"cannot build kind .* there is no Go"):
+        kind_binary(Settings(), None)
     (tmp_path / "kind").symlink_to(true)
-    assert kindclusters.kind_program(Settings()) == tmp_path / "kind"
+    assert kind_binary(Settings(), None) == tmp_path / "kind"
+
+
+@pytest.mark.parametrize(
+    ("image", "kind"),
+    [
+        (stock_image(None), "v0.31.0"),
+        (stock_image("1.37"), "v0.33.0"),
+        ("host.invalid:1.30.0/node", "v0.33.0"),
+        ("localhost/kubeplace-node:v1.35.12-0123abcd", "v0.31.0"),
+        ("mine:v1.99.0", "v0.33.0"),
+    ],
+)
+def test_the_kind_supports_the_images_release(monkeypatch, image, kind):
+    monkeypatch.setattr(Binaries, "path", lambda binaries, _: binaries.wanted_version(KIND))
+    assert kind_binary(Settings(), Recipe(image, {}).release) == kind
+
+
+def test_feature_gates_reach_the_cluster():
+    plain, gated = (Recipe.chosen(Settings(feature_gates=gates)) for gates in ({}, {"A": True, "B": False}))
+    assert gated.config == plain.config | {
+        "featureGates": {"A": True, "B": False},
+        "runtimeConfig": {"api/all": "true"},
+    }
+
+
+@pytest.fixture
+def simulated_proc(tmp_path, monkeypatch):
+    def install(instances, watches):
+        (limits := tmp_path / "sys/fs/inotify").mkdir(parents=True)
+        (limits / "max_user_instances").write_text(f"{instances}\n")
+        (limits / "max_user_watches").write_text(f"{watches}\n")
+
+    monkeypatch.setattr(inotify, "PROC", tmp_path)
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    return install
+
+
+@pytest.mark.parametrize(
+    ("limits", "remedy"), [((16, 8192), "max_user_instances=512"), ((128, 100), "max_user_watches=524288")]
+)
+def test_no_cluster_is_begun_without_room_for_its_watches(simulated_proc, simulated_kind, limits, remedy):
+    simulated_proc(*limits)
+    option, calls = simulated_kind("true")
+    settings = Settings("kind", kind=KindChoices(program=Path(option.partition("=")[2])))
+    with (
+        closing(KindTarget(settings)) as target,
+        pytest.raises(EnvironmentFault, match=f"sysctl fs.inotify.{remedy}"),
+    ):
+        target.prepare()
+    assert calls() == [["get", "clusters"]]
+
+
+def test_ubuntus_limits_allow_a_cluster_and_are_named_if_it_fails(simulated_proc, monkeypatch):
+    simulated_proc(128, 8192)
+    inotify.check_inotify(5)
+    assert (
+        "sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288"
+        in inotify.inotify_hint()
+    )
+    monkeypatch.setenv("DOCKER_HOST", "ssh://elsewhere.invalid")
+    assert inotify.inotify_hint() == ""
 
 
 def test_offline_names_what_the_machine_lacks(kubeplace):

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.kubeconfig import Kubeconfig
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import BadInput
 
@@ -49,7 +49,7 @@ def test_the_server_is_the_one_that_kubectl_would_use(tmp_path, monkeypatch, lis
         (tmp_path / name).write_text(json.dumps(content))
     (tmp_path / "empty").touch()
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(str(tmp_path / name) for name in listed.split()))
-    kubectl = [Programs(Settings()).path("kubectl"), "config", "view", "--minify", "-ojsonpath={..server}"]
+    kubectl = [Binaries(Settings()).path("kubectl"), "config", "view", "--minify", "-ojsonpath={..server}"]
     assert Kubeconfig.load(None).cluster["server"] == subprocess.check_output(kubectl, text=True)
 
 

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from kubeplace.clusters.programs import Programs
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.settings import Settings
 
 from driving import CHECKOUT, scheduler_config
@@ -80,8 +80,11 @@ def test_listing_starts_and_fetches_nothing(kubeplace, listing):
 @pytest.mark.parametrize(
     ("arguments", "config", "complaint"),
     [
-        (["--kubernetes-version=1.12"], None, "choose from 1.29.4, 1.30.3"),
-        (["--kubernetes-version=1.3"], None, "no build of Kubernetes 1.3 is known"),
+        (["--kubernetes-version=1.12"], None, "kubeplace starts 1.29 and later"),
+        (["--kubernetes-version=1.99"], None, "name the patch too"),
+        (["--feature-gates=ImageVolume"], None, "takes NAME=true or NAME=false"),
+        (["--feature-gates=Nope=true"], None, "unrecognized feature gate: Nope"),
+        (["--feature-gates=ImageVolume=true", "--target=existing"], None, "is for --target local or kind"),
         (["--kubernetes-version=latest"], None, "takes X.Y or X.Y.Z"),
         (["--bin-dir=absent"], None, "is not a folder"),
         (["--kubeconfig=theirs"], None, "--kubeconfig is for --target existing"),
@@ -186,13 +189,14 @@ def test_other_users_find_no_open_door(kubeplace):
 def test_fetched_programs_run_with_no_cache_and_no_network(kubeplace):
     names = ["etcd", "kube-apiserver", "kube-scheduler"]
     assert kubeplace("fetch", "bin", f"--only={','.join(names)}").status == 0
-    assert (kubeplace.cwd / "bin/etcd").read_bytes() == Programs(Settings()).path("etcd").read_bytes()
+    assert (kubeplace.cwd / "bin/etcd").read_bytes() == Binaries(Settings()).path("etcd").read_bytes()
     offline = {"KUBEPLACE_CACHE": kubeplace.cwd / "cache", "KUBEPLACE_CONDA_MIRROR": "http://127.0.0.1:1"}
     result = kubeplace.run("--bin-dir", "bin", ONE_CASE, **offline)
     assert result.status == 0, result.output
     assert result.report["versions"]["kube-scheduler"].startswith("v1.34.")
 
-    cold = kubeplace.run(ONE_CASE, **offline)
-    (line,) = cold.output.strip().splitlines()
+    cold = kubeplace.run(ONE_CASE, **offline, GOPROXY="off", GOMODCACHE=kubeplace.cwd / "modules")
+    tried, gave_up = cold.output.strip().splitlines()
     assert cold.status == 3
-    assert "cannot download etcd" in line
+    assert "cannot download etcd" in tried
+    assert "kubeplace fetch DIR" in gave_up

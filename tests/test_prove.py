@@ -52,7 +52,7 @@ def test_a_real_sabotage_is_caught_and_one_out_of_sight_survives(kubeplace):
         (["--only=no-cpu-limits"], "--target local has no sabotage called 'no-cpu-limits'"),
         (["--target=existing"], "invalid choice: 'existing'"),
         (["--jobs=0"], "--jobs takes a number above 0"),
-        (["--kubernetes-version=1.2"], "no build of Kubernetes 1.2 is known"),
+        (["--kubernetes-version=1.2"], "Kubernetes 1.2 is too old"),
     ],
 )
 def test_bad_input_gets_one_line(kubeplace, arguments, said):

@@ -1,13 +1,10 @@
-"""Reading scores from simulated log lines, and the arithmetic of weighing."""
-
-import random
+"""Reading scores from simulated log lines."""
 
 import pytest
 
-from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision
+from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.scorelog import ScoreLog
-from kubeplace.helpers.weighing import counterweights, tries_needed
 
 ATTEMPT = 'I0101 schedule_one.go:1] "Attempting to schedule pod" pod="ns/p"'
 BOUND = 'I0101 schedule_one.go:3] "Successfully bound pod to node" pod="ns/p" node="a" feasibleNodes=2'
@@ -62,22 +59,3 @@ def test_a_refusal_is_counted_without_the_preemption_part():
         3,
         0,
     ]
-
-
-@pytest.mark.parametrize("plugin", ["ImageLocality", "NodeAffinity", "TaintToleration"])
-def test_counterweights_level_any_scores(plugin):
-    chance = random.Random(7)
-    free = [each for each in ("NodeAffinity", "TaintToleration", "ImageLocality") if each != plugin]
-    for _ in range(60):
-        expected = {plugin: {node: chance.randint(0, 100) for node in "abc"[: chance.randint(2, 3)]}}
-        everything = expected | counterweights(expected, free)
-        totals = {
-            sum(scores[node] * DEFAULT_WEIGHTS[name] for name, scores in everything.items())
-            for node in expected[plugin]
-        }
-        assert len(totals) == 1, everything
-
-
-@pytest.mark.parametrize("nodes", [2, 3, 5, 10])
-def test_a_tie_goes_unseen_less_than_once_in_ten_million(nodes):
-    assert nodes * (1 - 1 / nodes) ** tries_needed(nodes) < 1e-7

@@ -12,8 +12,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.kubeconfig import Kubeconfig
-from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import EnvironmentFault
 
@@ -83,7 +83,7 @@ def test_chain_dates_and_host_name_decide(tmp_path, served, cluster, refusal):
             "users": [{"name": "a", "user": {"token": "t"}}],
         }
         file.write_text(json.dumps(content))
-        kubectl = [Programs(Settings()).path("kubectl"), f"--kubeconfig={file}", "get", "--raw=/version"]
+        kubectl = [Binaries(Settings()).path("kubectl"), f"--kubeconfig={file}", "get", "--raw=/version"]
         assert (subprocess.run(kubectl, capture_output=True).returncode == 0) == (refusal is None)
         with closing(Kubeconfig.load(file).connect()) as api:
             if refusal is None:

@@ -1,7 +1,6 @@
 """The Windows pods' scripts, under a real PowerShell on this machine."""
 
 import os
-import shutil
 from contextlib import suppress
 
 import psutil
@@ -11,15 +10,13 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.burners import WINDOWS
 from kubeplace.helpers.waiting import consistently, eventually
 
-from driving import PATIENCE
+from driving import PATIENCE, require_tool
 
 
 @pytest.fixture
 def powershell():
     """Starts a script as the pod does, and ends it with all of its jobs."""
-    program = shutil.which("pwsh")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs pwsh: conda-forge's powershell has it")
+    program = require_tool("pwsh")
     quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
     with ProcessGroup() as group:
         env = os.environ | quiet | {"HOME": str(group.folder), "TMPDIR": str(group.folder)}

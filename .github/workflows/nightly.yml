@@ -8,32 +8,52 @@ on:
 permissions:
   contents: read
 
+env:
+  KUBEPLACE_REGISTRY_MIRROR: "off"
+
 jobs:
+  releases:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    outputs:
+      all: ${{ steps.list.outputs.all }}
+      proved: ${{ steps.list.outputs.proved }}
+    steps:
+      - uses: actions/checkout@v7
+      - id: list
+        run: |
+          echo "all=$(.github/list-releases)" >>"$GITHUB_OUTPUT"
+          echo "proved=$(.github/list-releases --default-and-newest)" >>"$GITHUB_OUTPUT"
+
   suites:
     name: ${{ matrix.target }} ${{ matrix.version }}
+    needs: releases
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
         target: [local, kind]
-        version: ["1.29", "1.30", "1.31", "1.32", "1.33", "1.34"]
-        include:
-          - {target: kind, version: "1.35"}
+        version: ${{ fromJSON(needs.releases.outputs.all) }}
     env:
       TARGET: ${{ matrix.target }}
       VERSION: ${{ matrix.version }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
         with:
-          cache: ${{ matrix.target == 'local' && matrix.version || 'default' }}
+          cache: ${{ matrix.target }}-${{ matrix.version }}
       - name: Allow five kind nodes their file watches
         if: matrix.target == 'kind'
         run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
       - run: .github/run-suites "$TARGET" --kubernetes-version="$VERSION" -n2 --report-dir=report
+      - name: Run the scheduler cases as on an existing cluster, with no log
+        if: matrix.target == 'local'
+        run: |
+          pip install --editable '.[dev]'
+          KUBEPLACE_TEST_RELEASE=$VERSION pytest tests/test_existing.py -k "least_privilege or shipped_roles"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report-${{ matrix.target }}-${{ matrix.version }}
           path: report
@@ -42,31 +62,34 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
       - run: kubeplace run -m generated --examples=2000 --seed=random --require=generated -n4 --report-dir=report
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report-generated
           path: report
 
   prove:
-    name: prove ${{ matrix.target }}
+    name: prove ${{ matrix.target }} ${{ matrix.version }}
+    needs: releases
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
         target: [local, kind]
+        version: ${{ fromJSON(needs.releases.outputs.proved) }}
     env:
       TARGET: ${{ matrix.target }}
+      VERSION: ${{ matrix.version }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
         with:
-          cache: default
-      - run: kubeplace prove --target="$TARGET"
+          cache: ${{ matrix.target }}-${{ matrix.version }}
+      - run: kubeplace prove --target="$TARGET" --kubernetes-version="$VERSION"
 
   # A job's condition cannot read secrets, so this one does it for the next.
   credentials:
@@ -94,7 +117,7 @@ jobs:
       POOLS: ${{ vars.WINDOWS_POOLS }}
       IMAGE: ${{ vars.WINDOWS_IMAGE }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
       - uses: ./.github/actions/set-up
       - name: Install AKS's exec plugin
         if: vars.AZURE_CLIENT_ID != ''
@@ -105,7 +128,7 @@ jobs:
           kubelogin-version: latest
       - name: Log in for that plugin
         if: vars.AZURE_CLIENT_ID != ''
-        uses: azure/login@v2
+        uses: azure/login@v3
         with:
           client-id: ${{ vars.AZURE_CLIENT_ID }}
           tenant-id: ${{ vars.AZURE_TENANT_ID }}
@@ -126,7 +149,7 @@ jobs:
       - if: cancelled()
         run: kubeplace clean --kubeconfig="$RUNNER_TEMP/kubeconfig"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report-windows
           path: report

@@ -12,5 +12,9 @@ kubeadmConfigPatches:
   - |
     kind: ClusterConfiguration
     imageRepository: localhost
-    # kubeadm chooses etcd's flags by this tag. build-node-image.sh gives the image the same one.
+    # Up to 1.35, kubeadm chooses etcd's flags by this tag. build-node-image.sh gives the image the same one.
     etcd: {local: {imageTag: 3.4.16}}
+  # From 1.35 a kubelet refuses cgroup v1 unless told otherwise. Older ones pass over the field.
+  - |
+    kind: KubeletConfiguration
+    failCgroupV1: false

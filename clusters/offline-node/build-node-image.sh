@@ -14,7 +14,7 @@ suite=bookworm
 mirror=${4:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' "Codename: $suite" | sed -n 1p)}
 [ -n "$mirror" ] || { echo "$0: apt knows no $suite mirror; set KUBEPLACE_DEBIAN_MIRROR" >&2; exit 1; }
 version=$("$bin/kubeadm" version -o short)
-# The tag that kind-configs/offline.yaml asks for.
+# The tag that kind-configs/offline.yaml asks for, whichever etcd this is.
 etcd_version=3.4.16
 arch=$(dpkg --print-architecture)
 

@@ -49,7 +49,7 @@ def _verdict(placement: Placement, most: int | None) -> Iterator[str]:
     elif placement.preempted:
         yield f"{name} lands on {node}, by preempting {listed(placement.preempted, most)}."
     elif len(winners) > 1:
-        yield f"{name} lands on any of {len(winners):,} nodes, at random: {listed(winners, most)}."
+        yield f"{name} lands on any of {len(winners):,} tied nodes: {listed(winners, most)}."
         yield f"  They tie at {placement.total(node)}. This time it was {node}."
     elif (runner_up := placement.runner_up) is None:
         yield f"{name} lands on {node}, the only node that fits, so nothing was scored."

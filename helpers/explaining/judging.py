@@ -69,7 +69,7 @@ def _faults(expected: Expectation, placed: Placement) -> Iterator[str]:
     allowed = [expected.node] if expected.node else expected.one_of
     winners = placed.winners
     outcome = f"lands on {placed.node}" if winners else "stays Pending"
-    # A tie with a node that is not allowed fails every time, not just when the dice say so.
+    # A tie with a node that is not allowed fails every time, whichever way it went.
     if allowed and not (winners and set(winners) <= set(allowed)):
         stray = [name for name in winners if name not in allowed]
         outcome = f"can land on {listed(stray)}, by a tie" if len(winners) > 1 else outcome

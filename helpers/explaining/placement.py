@@ -34,7 +34,7 @@ class Placement:
 
     @property
     def winners(self) -> list[str]:
-        """Every node that the scheduler could have chosen. Among several, it picks at random."""
+        """Every node that the scheduler could have chosen. Which of several it picks is not promised."""
         if self.node is None:
             return []
         best = self.total(self.node)

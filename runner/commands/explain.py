@@ -17,7 +17,7 @@ from kubeplace.helpers.waiting import Deadline
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import (
     add_program_options,
-    add_scheduler_option,
+    add_scheduler_options,
     add_timeout_option,
     settings_from,
 )
@@ -59,7 +59,7 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     add("-n", "--namespace", help="for objects that name none (default: default)")
     add("-o", "--output", choices=["text", "json"], default="text")
     add("--all", action="store_true", help=f"show every node, not the first {MOST_LISTED} of each list")
-    add_scheduler_option(add)
+    add_scheduler_options(add)
     add_program_options(add)
     add_timeout_option(add)
     return parser.parse_intermixed_args(arguments)

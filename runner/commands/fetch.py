@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-from kubeplace.clusters.gotools import CRDS, KARMADA, copy_yaml
-from kubeplace.clusters.programs import MODULE_OF, PACKAGE_OF
+from kubeplace.clusters.binaries.catalogue import BINARIES, KARMADA, binaries_of
+from kubeplace.clusters.binaries.finder import CRDS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import add_program_options
-from kubeplace.runner.versions import add_version_options, programs_from
+from kubeplace.runner.versions import add_version_options, binaries_from
 
-_NAMES = [*PACKAGE_OF, *MODULE_OF]
+_NAMES = [name for name in BINARIES if name != "crane"]
 
 
 def main(arguments: list[str]) -> int:
@@ -23,13 +23,16 @@ def main(arguments: list[str]) -> int:
     names = options.only.split(",") if options.only else _NAMES
     if unknown := [name for name in names if name not in _NAMES]:
         raise BadInput(f"no program is called {unknown[0]!r}; there are: {', '.join(_NAMES)}")
-    programs = programs_from(options)
+    binaries = binaries_from(options)
     try:
         options.folder.mkdir(parents=True, exist_ok=True)
+        binaries.obtain(names)
         for name in names:
-            _install(programs.path(name), options.folder / name)
-        if KARMADA.commands.keys() & names:
-            _install(programs.karmada_crds(), options.folder / CRDS)
+            _install(binaries.path(name), options.folder / name)
+            print(options.folder / name)
+        if set(binaries_of(KARMADA)) & set(names):
+            _install_crds(binaries.karmada_crds(), options.folder / CRDS)
+            print(options.folder / CRDS)
     except OSError as error:
         raise BadInput(f"cannot write to {options.folder}: {error.strerror}") from None
     return 0
@@ -38,11 +41,10 @@ def main(arguments: list[str]) -> int:
 def _install(source: Path, destination: Path) -> None:
     # Renamed into place, so that an interrupted copy is never taken for the real thing.
     partial = destination.with_name(f".{destination.name}.partial")
-    if source.is_dir():
-        shutil.rmtree(partial, ignore_errors=True)
-        copy_yaml(source, partial)
-        shutil.rmtree(destination, ignore_errors=True)
-    else:
-        shutil.copy(source, partial)
+    shutil.copy(source, partial)
     partial.replace(destination)
-    print(destination)
+
+
+def _install_crds(source: Path, destination: Path) -> None:
+    shutil.rmtree(destination, ignore_errors=True)
+    source.copy(destination)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 lazy import pytest
 
-from kubeplace.clusters.cache import cache_dir
+from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.runner.headstart import head_start
 
 _RUNNER = Path(__file__).resolve().parent.parent

@@ -27,11 +27,15 @@ class Defect:
 
     summary: str
     releases: str
-    """Spans such as `1.29.0-1.29.4`, with spaces between."""
+    """Spans such as `1.29.0-1.29.4`, with spaces between. One that ends in X.Y takes in all its patches."""
 
     def expect(self, request: pytest.FixtureRequest, release: Release) -> bool:
-        """Whether the release has the defect. If so, the case must raise KnownDefect and nothing else."""
-        spans = (map(Release.parse, span.split("-")) for span in self.releases.split())
-        if affected := any(first <= release <= last for first, last in spans):
+        """Whether the release is known to have the defect. If so, the case may raise KnownDefect."""
+        if affected := any(_spans(span, release) for span in self.releases.split()):
             request.applymarker(pytest.mark.xfail(strict=True, raises=KnownDefect, reason=self.summary))
         return affected
+
+
+def _spans(span: str, release: Release) -> bool:
+    first, last = span.split("-")
+    return Release.parse(first) <= release <= Release.parse(last) or release.minor_name == last

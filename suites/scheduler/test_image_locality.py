@@ -7,6 +7,7 @@ from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault, KnownDefect
 from kubeplace.helpers.objects import image_list, node, pod
 from kubeplace.helpers.paths import NODES, Manifest
+from kubeplace.helpers.release import Release
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 
@@ -79,6 +80,20 @@ def test_score_follows_bytes_held(
     )
     sandbox.assert_scores(decision, {"ImageLocality": dict(zip(nodes, scores, strict=True))})
     assert decision.node == nodes[scores.index(max(scores))]
+
+
+@pytest.mark.feature_gate("ImageVolume", since="1.31", on_since="1.35")
+def test_image_volume(sandbox: Sandbox) -> None:
+    """An image volume counts from 1.36, and from 1.37 raises the ceiling as a container's image does."""
+    with_volume, with_container = sandbox.nodes(holder(sandbox, latest(1600)), holder(sandbox, latest(500)))
+    volume = {"name": "model", "image": {"reference": image(sandbox, 1600)}}
+    decision = sandbox.schedule(pod(images=[image(sandbox, 500)], volumes=[volume]))
+    release = sandbox.cluster.release
+    scores = (39, 11) if release >= Release(1, 37) else (79, 23) if release >= Release(1, 36) else (0, 23)
+    sandbox.assert_scores(
+        decision, {"ImageLocality": dict(zip((with_volume, with_container), scores, strict=True))}
+    )
+    assert decision.node == (with_volume if scores[0] else with_container)
 
 
 def assert_name_matches(sandbox: Sandbox, pod_says: str, match: str, near_miss: str) -> None:

@@ -57,7 +57,7 @@ def preferring(*terms: tuple[int, Manifest], anti: bool = False) -> Manifest:
             requiring(near(DB, matchLabelKeys=["hash"]), labels={"hash": "new"}),
             "b",
             id="matchLabelKeys",
-            marks=pytest.mark.since("1.31", "pod affinity has matchLabelKeys"),
+            marks=pytest.mark.feature_gate("MatchLabelKeysInPodAffinity", since="1.29", on_since="1.31"),
         ),
     ],
 )

@@ -133,8 +133,6 @@ def test_placed_once_other_pods_change(
 
 SEAT = {"kubeplace.test/seat": "1"}
 NO_RETRY = "kube-scheduler does not retry a pod"
-# Queueing hints are on from 1.32. Later patch releases than these may have the fixes.
-WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
 
 
 @pytest.mark.parametrize(
@@ -144,7 +142,7 @@ WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
             pod(requests=slots(1), affinity=avoiding(DB)),
             pod(DB, requests=SEAT),
             delete,
-            Defect(f"{NO_RETRY} when the pod whose anti-affinity kept it out is deleted", WITH_HINTS),
+            Defect(f"{NO_RETRY} when the pod whose anti-affinity kept it out is deleted", "1.32-1.35"),
             id="objector-deleted",
         ),
         pytest.param(
@@ -153,7 +151,7 @@ WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
             delete,
             Defect(
                 f"{NO_RETRY} when a deleted pod matched only one of its anti-affinity terms",
-                WITH_HINTS,
+                "1.32-1.36",
             ),
             id="one-of-two-terms",
             marks=pytest.mark.alone,
@@ -162,7 +160,7 @@ WITH_HINTS = "1.32.0-1.32.11 1.33.0-1.33.7 1.34.0-1.34.3 1.35.0-1.35.0"
             pod(DB),
             pod(requests=SEAT, affinity=avoiding(DB)),
             relabel,
-            Defect(f"{NO_RETRY} when the pod that it avoids is relabelled", "1.29.0-1.31.14"),
+            Defect(f"{NO_RETRY} when the pod that it avoids is relabelled", "1.29-1.31"),
             id="rival-relabelled",
         ),
     ],

@@ -92,7 +92,7 @@ def test_requests_use_up_what_is_allocatable(sandbox: Sandbox, resource: str, un
     assert sandbox.schedule(pod(requests=amount(30))).node == only
 
 
-@pytest.mark.since("1.34", "a pod can have requests of its own")
+@pytest.mark.feature_gate("PodLevelResources", since="1.32", on_since="1.34")
 def test_pod_level_request(sandbox: Sandbox) -> None:
     """A request for the whole pod counts in place of its containers' requests."""
     _, enough = sandbox.nodes(node(offers={"cpu": "49"}), node(offers={"cpu": "60"}))

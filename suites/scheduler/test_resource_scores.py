@@ -3,7 +3,6 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.objects import node, pod
 from kubeplace.helpers.release import Release
 from kubeplace.helpers.sandbox import Sandbox
@@ -22,31 +21,55 @@ def amounts(share: Share) -> dict[str, str]:
 
 
 @pytest.mark.parametrize(
-    ("asked", "sizes", "used", "free", "balance"),
+    ("asked", "sizes", "used", "free", "balance", "gain"),
     [
         pytest.param(
-            (10.5, 11.5), [STANDARD] * 3, [IDLE, (20, 20), (60, 60)], [88, 68, 28], [99, 99, 99], id="emptier"
+            (10.5, 11.5),
+            [STANDARD] * 3,
+            [IDLE, (20, 20), (60, 60)],
+            [88, 68, 28],
+            [99, 99, 99],
+            [74, 74, 74],
+            id="emptier",
         ),
-        pytest.param((20.5, 21.5), [STANDARD, (200, 200)], [IDLE, IDLE], [78, 89], [99, 99], id="larger"),
+        pytest.param(
+            (20.5, 21.5), [STANDARD, (200, 200)], [IDLE, IDLE], [78, 89], [99, 99], [74, 74], id="larger"
+        ),
         pytest.param(
             (10.5, 11.5),
             [STANDARD] * 3,
             [(30, 30), (50, 10), (0, 60)],
             [58, 58, 58],
             [99, 80, 69],
+            [74, 75, 74],
             id="evener",
         ),
         pytest.param(
-            (40.5, 1.5), [STANDARD] * 2, [(0, 40), (30, 0)], [58, 63], [99, 65], id="pod-evens-the-node"
+            (40.5, 1.5),
+            [STANDARD] * 2,
+            [(0, 40), (30, 0)],
+            [58, 63],
+            [99, 65],
+            [84, 65],
+            id="pod-evens-the-node",
         ),
     ],
 )
 def test_scores_follow_what_would_be_left(
-    sandbox: Sandbox, asked: Share, sizes: list[Share], used: list[Share], free: list[int], balance: list[int]
+    sandbox: Sandbox,
+    asked: Share,
+    sizes: list[Share],
+    used: list[Share],
+    free: list[int],
+    balance: list[int],
+    gain: list[int],
 ) -> None:
-    """With the pod on it, a node scores its mean free share, and 100 less half its CPU-memory gap."""
+    """With the pod on it, a node scores its mean free share, and its balance or, from 1.36, its gain in it.
+
+    Balance is 100 less half the gap between CPU and memory. The gain is 75 plus half of what the pod adds.
+    """
     if sandbox.cluster.release >= Release(1, 36):
-        raise Unavailable("needs Kubernetes 1.35 or older: BalancedAllocation has another formula from 1.36")
+        balance = gain
     nodes = sandbox.nodes(*(node(offers=amounts(size)) for size in sizes))
     for name, share in zip(nodes, used, strict=True):
         if share != IDLE:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import psutil
+import pytest
 
 from kubeplace.helpers.waiting import Deadline, eventually
 
@@ -103,6 +105,13 @@ class Driver:
             what="the run's processes and files to go",
             within=Deadline("test", 30),
         )
+
+
+def require_tool(name):
+    """Its path. Without it the test skips, except in CI."""
+    if not (found := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
+    return found
 
 
 def scheduler_config(**plugins):

@@ -1,4 +1,4 @@
-"""Somebody else's Karmada: the real programs, with RBAC, a garbage collector and the usual controllers."""
+"""Somebody else's Karmada: the real binaries, with RBAC, a garbage collector and the usual controllers."""
 
 import json
 from contextlib import ExitStack
@@ -6,10 +6,10 @@ from contextlib import ExitStack
 import yaml
 
 from kubeplace.clusters.apiserver import ApiServer, Keys, start_etcd
+from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.karmada_local import LocalKarmada
 from kubeplace.clusters.preflight import RBAC
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.clusters.programs import Programs
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.federation import CLUSTERS
 from kubeplace.helpers.leases import Heartbeat, lease
@@ -26,16 +26,16 @@ class TheirKarmada:
     """Its `kubeconfig` has the contexts `hub`, `east` and `west`, each with only the shipped role."""
 
     def __init__(self, folder):
-        self.cleanup, programs = ExitStack(), Programs(Settings())
+        self.cleanup, binaries = ExitStack(), Binaries(Settings())
         group = self.cleanup.enter_context(ProcessGroup())
-        start_etcd(group, programs.path("etcd"))
+        start_etcd(group, binaries.path("etcd"))
         keys = Keys.make(group)
-        members = [ApiServer(group, programs.path("kube-apiserver"), keys, name, _WITH_RBAC) for name in "ab"]
+        members = [ApiServer(group, binaries.path("kube-apiserver"), keys, name, _WITH_RBAC) for name in "ab"]
         for member in members:
             member.wait_until_serving()
         # Given members, it makes itself an account in each, as it does on kind.
         self.plane = LocalKarmada(
-            programs, self.cleanup, (), [each.kubeconfig for each in members], _WITH_RBAC
+            binaries, self.cleanup, (), [each.kubeconfig for each in members], _WITH_RBAC
         )
         self.federation = self.plane.connect()
         self.federation.watch(self.cleanup)
@@ -54,7 +54,7 @@ class TheirKarmada:
         self.plane.group.serve(
             "kube-controller-manager",
             [
-                programs.path("kube-controller-manager"),
+                binaries.path("kube-controller-manager"),
                 f"--kubeconfig={self.plane.apiserver.kubeconfig}",
                 "--controllers=namespace,garbagecollector",
                 *("--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"),

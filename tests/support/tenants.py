@@ -45,11 +45,13 @@ def manifest(api_version, kind, name, namespace=None, labels=None, **fields):
 
 
 class TenantsCluster:
-    def __init__(self, folder, scheduler_config=None):
+    def __init__(self, folder, scheduler_config=None, release=None):
         self.folder = folder
         (folder / "admission.json").write_text(json.dumps(_POD_SECURITY))
         flags = ["--authorization-mode=RBAC", f"--admission-control-config-file={folder / 'admission.json'}"]
-        self.target = LocalTarget(Settings(scheduler_config=scheduler_config), flags)
+        self.target = LocalTarget(
+            Settings(kubernetes_version=release, scheduler_config=scheduler_config), flags
+        )
         self.api = self.target.connect().api
         self.target.start_controllers("namespace", "garbagecollector", "replicaset", "disruption")
         self._move_in()

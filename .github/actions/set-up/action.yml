@@ -7,16 +7,16 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v6
+    - uses: actions/setup-python@v7
       with:
         python-version-file: .python-version
         cache: pip
     - run: pip install --editable .
       shell: bash
     - if: inputs.cache != ''
-      uses: actions/cache@v4
+      uses: actions/cache@v6
       with:
         path: ~/.cache/kubeplace/programs
-        key: programs-${{ hashFiles('clusters/packages.toml') }}-${{ inputs.cache }}
+        key: programs-${{ hashFiles('clusters/binaries/*.toml') }}-${{ inputs.cache }}
         # Another job's set has at least the descheduler and Karmada, which are slow to build.
-        restore-keys: programs-${{ hashFiles('clusters/packages.toml') }}-
+        restore-keys: programs-${{ hashFiles('clusters/binaries/*.toml') }}-
