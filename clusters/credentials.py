@@ -1,78 +1,81 @@
-"""Logging in through a kubeconfig's exec plugin, such as kubelogin or `aws eks get-token`."""
+"""Keeping a client's credentials current, so that a long run can still clean up."""
 
-import json
-import os
-import subprocess
+import re
 import threading
+import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
-from kubernetes.client import Configuration
+from kubernetes.client import ApiClient
 
-from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.exec_plugin import ExecPlugin
+from kubeplace.clusters.tls import load_certificates
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.paths import Manifest
-from kubeplace.helpers.waiting import Deadline
 
-LOGIN = Deadline("login", 15)
 _RENEW_EARLY = timedelta(seconds=10)
+# Requests that were refused together are all answered by one new login.
+_LEAST_SECONDS_BETWEEN_LOGINS = 1
 
 
-class ExecPlugin:
-    def __init__(self, spec: Manifest, cluster: Manifest, group: ProcessGroup) -> None:
-        self._spec, self._cluster, self._group = spec, cluster, group
+class Credentials:
+    """Those of a kubeconfig's user: a token, a token file, certificate files, or an exec plugin's."""
+
+    def __init__(self, client: ApiClient, user: Manifest, plugin: ExecPlugin | None) -> None:
+        self._client, self._configuration, self._plugin = client, client.configuration, plugin
+        self._token_file = Path(user["tokenFile"]) if "tokenFile" in user else None
         self._expires: datetime | None = None
-        self._renewing = threading.Lock()
+        self._logged_in = float("-inf")
+        self._lock = threading.Lock()
+        self._certificate = self._read_certificate()
+        if self._token_file:
+            self._read_token_file(self._token_file)
+        elif "token" in user:
+            self._use_token(str(user["token"]), "token")
+        elif plugin:
+            self._log_in(plugin)
 
-    def supply(self, configuration: Configuration) -> None:
-        """Put the plugin's credentials in the configuration, and again whenever they expire."""
-        status = self._run()
-        expires = status.get("expirationTimestamp")
-        self._expires = datetime.fromisoformat(expires) if expires else None
-        if status.get("token"):
-            configuration.api_key["BearerToken"] = f"Bearer {status['token']}"
-        else:
-            configuration.cert_file = str(self._group.write_new("crt", status["clientCertificateData"]))
-            configuration.key_file = str(self._group.write_new("key", status["clientKeyData"]))
-        configuration.refresh_api_key_hook = self._renew  # type: ignore[assignment]
+    def renew(self, refused: bool) -> None:
+        with self._lock:
+            if self._plugin:
+                expiring = self._expires and datetime.now(UTC) > self._expires - _RENEW_EARLY
+                if expiring or (
+                    refused and time.monotonic() - self._logged_in > _LEAST_SECONDS_BETWEEN_LOGINS
+                ):
+                    self._log_in(self._plugin)
+            try:
+                if self._token_file:
+                    self._read_token_file(self._token_file)
+                self._follow_certificate()
+            except OSError, ValueError:
+                pass  # a file in the midst of being replaced: what was last read still stands
 
-    def _renew(self, configuration: Configuration) -> None:
-        with self._renewing:
-            if self._expires and datetime.now(UTC) > self._expires - _RENEW_EARLY:
-                self.supply(configuration)
-
-    def _run(self) -> Manifest:
-        command = [self._spec.get("command", ""), *map(str, self._spec.get("args") or [])]
-        request: Manifest = {"interactive": False}
-        if self._spec.get("provideClusterInfo"):
-            extensions = {each["name"]: each["extension"] for each in self._cluster.get("extensions") or []}
-            request["cluster"] = self._cluster | {
-                "config": extensions.get("client.authentication.k8s.io/exec")
-            }
-        info = {"apiVersion": self._spec.get("apiVersion"), "kind": "ExecCredential", "spec": request}
-        env = {each["name"]: str(each["value"]) for each in self._spec.get("env") or []}
-        env = {**os.environ, **env, "KUBERNETES_EXEC_INFO": json.dumps(info, default=str)}
-        # Only the program is named: its arguments and its output may hold secrets.
-        plugin = f"the kubeconfig's exec plugin {command[0]!r}"
+    def _log_in(self, plugin: ExecPlugin) -> None:
+        login = plugin.run()
+        self._logged_in, self._expires = time.monotonic(), login.expires
         try:
-            done = self._group.capture(command, env, LOGIN.seconds)
-        except OSError as error:
-            hint = self._spec.get("installHint", "")
-            raise ClusterDown(
-                " ".join(f"{plugin} would not start: {error.strerror}. {hint}".split())
-            ) from None
-        except subprocess.TimeoutExpired as late:
-            raise ClusterDown(
-                f"{plugin} gave no answer in {LOGIN.seconds:g} s: {_said(late.stderr)}"
-            ) from None
-        if done.returncode != 0:
-            raise ClusterDown(f"{plugin} exited with status {done.returncode}: {_said(done.stderr)}")
-        try:
-            status: Manifest = json.loads(done.stdout)["status"]
-            _ = status.get("token") or (status["clientCertificateData"], status["clientKeyData"])
-        except AttributeError, KeyError, TypeError, ValueError:
-            raise ClusterDown(f"{plugin} printed no ExecCredential with a token or a certificate") from None
-        return status
+            if login.token:
+                self._use_token(login.token, "exec plugin's token")
+            if login.certificate:
+                self._configuration.cert_file, self._configuration.key_file = map(str, login.certificate)
+                self._follow_certificate()
+        except (OSError, ValueError) as error:
+            raise ClusterDown(f"cannot use what the kubeconfig's exec plugin printed: {error}") from None
 
+    def _read_token_file(self, file: Path) -> None:
+        self._use_token(file.read_text("utf-8-sig", errors="replace"), f"tokenFile {file}")
 
-def _said(stderr: bytes | None) -> str:
-    return " ".join((stderr or b"").decode(errors="replace").split())[-400:] or "it printed no error"
+    def _use_token(self, token: str, source: str) -> None:
+        # The HTTP library's own complaint would quote it.
+        if not re.fullmatch(r"[ -~]+", token := token.strip()):
+            raise ValueError(f"the {source} must be one line of ASCII text")
+        self._configuration.api_key["BearerToken"] = f"Bearer {token}"
+
+    def _read_certificate(self) -> bytes:
+        file = self._configuration.cert_file
+        return Path(file).read_bytes() if file else b""
+
+    def _follow_certificate(self) -> None:
+        if (current := self._read_certificate()) != self._certificate:
+            load_certificates(self._client)
+            self._certificate = current

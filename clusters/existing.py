@@ -4,15 +4,17 @@ from contextlib import closing
 from functools import cache, cached_property, partial
 from typing import override
 
+from kubeplace.clusters.fence import put_up_fence
 from kubeplace.clusters.kubeconfig import Kubeconfig
 from kubeplace.clusters.podlog import find_score_log
-from kubeplace.clusters.preflight import first_contact, missing_rights, require_rights
+from kubeplace.clusters.preflight import first_contact, is_for_safety, missing_rights, require_rights
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.runs import announce, sweep_quietly
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.api import Api
 from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.release import Release
 
 # kubernetes/kubernetes issue 124930.
@@ -68,4 +70,10 @@ class ExistingTarget(Target):
         )
         sweep_quietly(self.api)
         cluster.heartbeat = self.cleanup.enter_context(announce(self.api, cluster.run))
+        cluster.on_demand[Need.SYNTHETIC_NODES] = partial(self._fence, cluster)
         return cluster
+
+    def _fence(self, cluster: Cluster) -> None:
+        if complaint := missing_rights(self.api, "synthetic-nodes", is_for_safety):
+            raise Unavailable(f"nothing could keep other pods off them; {complaint}")
+        put_up_fence(cluster)

@@ -5,13 +5,14 @@ import shutil
 import sys
 from contextlib import ExitStack, closing, suppress
 from copy import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import override
 
 from filelock import FileLock
 
 from kubeplace.clusters.binaries.cache import cache_dir
+from kubeplace.clusters.fence import put_up_fence
 from kubeplace.clusters.inotify import check_inotify, inotify_hint
 from kubeplace.clusters.kindclusters import Creation, Kind, kind_binary
 from kubeplace.clusters.kindrecipe import CONFIGS, OFFLINE_BUSYBOX, RECIPE_LABEL, Recipe, is_release
@@ -93,6 +94,9 @@ class KindTarget(Target):
         )
         sweep_quietly(api)
         cluster.heartbeat = self.cleanup.enter_context(announce(api, cluster.run))
+        # Before 1.30 there can be no fence, which only a cluster that may be harmed can do without.
+        if cluster.release >= Release(1, 30) or not self.handover["ours"]:
+            cluster.on_demand[Need.SYNTHETIC_NODES] = partial(put_up_fence, cluster)
         return cluster
 
     @override

@@ -14,16 +14,35 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
 
-from kubeplace.clusters.credentials import ExecPlugin
+from kubeplace.clusters.credentials import Credentials
+from kubeplace.clusters.exec_plugin import ExecPlugin
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.tls import api_client
 from kubeplace.helpers.api import Api
-from kubeplace.helpers.documents import read_mapping
+from kubeplace.helpers.documents import read_mapping, shaped
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.paths import Manifest
 
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _EMBEDDED_FIELDS = ("certificate-authority", "client-certificate", "client-key")
+_OTHER_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
+_SHAPES: Manifest = {
+    "context": {"cluster": str, "user": str},
+    "cluster": {
+        **dict.fromkeys(("server", "proxy-url", "tls-server-name"), str),
+        **dict.fromkeys(("certificate-authority", "certificate-authority-data"), str),
+        "insecure-skip-tls-verify": bool,
+        "extensions": [{"name": str}],
+    },
+    "user": {
+        **dict.fromkeys(
+            (*_OTHER_CREDENTIALS, "client-key", "client-key-data", "password", "as", "as-uid"), str
+        ),
+        "as-groups": [str],
+        "auth-provider": dict,
+        "exec": {"command": str, "args": [str], "env": [{"name": str, "value": str}]},
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +63,10 @@ class Kubeconfig:
             try:
                 for kind, known in defined.items():
                     for item in content.get(f"{kind}s") or []:
-                        known.setdefault(
-                            str(item["name"]), _anchored(item.get(kind) or {}, path.absolute().parent)
+                        fields = shaped(
+                            item.get(kind) or {}, _SHAPES[kind], (kind,), f"the kubeconfig {path}"
                         )
+                        known.setdefault(str(item["name"]), _anchored(fields, path.absolute().parent))
             except AttributeError, KeyError, TypeError:
                 raise BadInput(f"the kubeconfig {path} has a malformed entry under {kind}s") from None
 
@@ -64,6 +84,11 @@ class Kubeconfig:
         if not cluster.get("server"):
             raise BadInput(f"the cluster of context {context!r} in {source} has no server")
         user = named("user", chosen["user"]) if chosen.get("user") else {}
+        if "auth-provider" in user:
+            raise BadInput(
+                f"the user of context {context!r} in {source} has an auth-provider, whose tokens cannot be "
+                "renewed safely here; use an exec plugin, such as kubelogin for OIDC and Azure"
+            )
         return cls(str(context), cluster, user)
 
     def save(self, group: ProcessGroup) -> Path:
@@ -72,25 +97,32 @@ class Kubeconfig:
 
     def connect(self, check: Callable[[], None] = lambda: None, group: ProcessGroup | None = None) -> Api:
         """`group` holds embedded keys and runs the exec plugin; a context with neither needs none."""
-        configuration = Configuration(retries=False, connection_pool_maxsize=8)
-        # The library only logs a failing exec plugin, and then goes on with no credentials.
-        user = {key: value for key, value in self.user.items() if key != "exec"}
+        configuration = Configuration(retries=False, connection_pool_maxsize=16)
+        # The library reads a token file once, and after a failing exec plugin goes on with no credentials.
+        user = {key: value for key, value in self.user.items() if key not in ("exec", "token", "tokenFile")}
+        # As for kubectl, a plugin is the last resort.
+        needs_plugin = "exec" in self.user and self.user.keys().isdisjoint(_OTHER_CREDENTIALS)
+        plugin = ExecPlugin(self.user["exec"], self.cluster, group) if needs_plugin and group else None
         try:
-            cluster, user = (self._unpacked(each, group) for each in (self.cluster, user))
+            cluster, user = (self._unpacked(section, group) for section in (self.cluster, user))
             KubeConfigLoader(self._document(cluster, user)).load_and_set(configuration)
-            if self.user.get("exec") and not configuration.api_key and group:
-                ExecPlugin(self.user["exec"], self.cluster, group).supply(configuration)
             if "proxy-url" in self.cluster:
                 configuration.no_proxy = None
             elif _is_loopback(configuration.host):
                 configuration.proxy = None
+            if configuration.proxy:
+                # Go has a SOCKS proxy look up the server's name, which may be known only beyond it.
+                configuration.proxy = configuration.proxy.replace("socks5://", "socks5h://", 1)
             client = api_client(configuration)
+            credentials = Credentials(client, self.user, plugin)
         except (ConfigException, OSError, ValueError) as error:
             raise BadInput(f"cannot use the context {self.context!r}: {error}") from None
         client.user_agent = "kubeplace"
         for header, value in self._impersonation().items():
             client.set_default_header(header, value)
-        return Api(client, check)
+        api = Api(client, check)
+        api.renew_credentials = credentials.renew
+        return api
 
     def _unpacked(self, section: Manifest, group: ProcessGroup | None) -> Manifest:
         """Embedded keys as files that go with the run. The library's own would outlive a kill."""

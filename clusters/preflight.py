@@ -1,7 +1,7 @@
 """Checks on somebody's cluster before anything in it changes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple, override
@@ -72,7 +72,15 @@ def rights_of(level: str) -> Iterator[Right]:
             yield from (Right(*each) for each in product(*fields))
 
 
-def missing_rights(api: Api, level: str) -> str | None:
+def is_for_safety(right: Right) -> bool:
+    """Whether it serves to guard synthetic nodes. Without one of these their cases skip, and the rest run."""
+    return right.group == "admissionregistration.k8s.io" or str(right) in (
+        "create pods/binding",
+        "watch nodes",
+    )
+
+
+def missing_rights(api: Api, level: str, matters: Callable[[Right], bool] = bool) -> str | None:
     """A sentence that names each right of the level that the user lacks, if there is any."""
 
     def allowed(right: Right) -> bool:
@@ -82,7 +90,7 @@ def missing_rights(api: Api, level: str) -> str | None:
             api.request("POST", _REVIEWS, {"spec": {"resourceAttributes": attributes}})["status"]["allowed"]
         )
 
-    rights = list(rights_of(level))
+    rights = list(filter(matters, rights_of(level)))
     missing = [
         str(right) for right, held in zip(rights, in_parallel(allowed, rights), strict=True) if not held
     ]
@@ -95,5 +103,6 @@ def missing_rights(api: Api, level: str) -> str | None:
 
 def require_rights(api: Api, *, synthetic_nodes: bool) -> None:
     levels = ["basic", "synthetic-nodes"] if synthetic_nodes else ["basic"]
-    if complaints := [said for level in levels if (said := missing_rights(api, level))]:
+    missing = (missing_rights(api, level, lambda right: not is_for_safety(right)) for level in levels)
+    if complaints := list(filter(None, missing)):
         raise ClusterDown("; ".join(complaints))

@@ -6,29 +6,38 @@ expired by the API server's clock, or when its lock file on this machine has los
 
 import fcntl
 import platform
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
 from kubeplace.clusters.binaries.cache import cache_dir
+from kubeplace.clusters.fence import FENCE_COLLECTIONS, FENCE_KINDS, wait_until_nodes_are_forgotten
 from kubeplace.helpers.api import Api, ApiError, unless
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
-from kubeplace.helpers.leases import NODE_LEASES, Heartbeat, expired, lease
+from kubeplace.helpers.leases import (
+    COLLECTIONS_ANNOTATION,
+    NODE_LEASES,
+    RUN_LEASE,
+    Heartbeat,
+    expired,
+    lease,
+    run_lease_path,
+    run_namespace,
+)
 from kubeplace.helpers.nodes import NODE_COUNT_LOCK
-from kubeplace.helpers.paths import NAMESPACES, NODES, Manifest, collection, name_of, path_of
-from kubeplace.helpers.sandbox import CLUSTER_WIDE
+from kubeplace.helpers.parallel import try_all
+from kubeplace.helpers.paths import NAMESPACES, NODES, Manifest, collection, name_of
+from kubeplace.helpers.sandbox import CLUSTER_WIDE, FIXED_NAMES
 
-_RUN_LEASE = "kubeplace-run"
-# In the order of removal.
-_PLACES = (
-    NAMESPACES,
+_USUAL_COLLECTIONS = (
     NODES,
     *(collection(api_version, kind) for kind, api_version in CLUSTER_WIDE.items()),
     collection("coordination.k8s.io/v1", "Lease", NODE_LEASES),
+    *FENCE_COLLECTIONS,
 )
 
 
@@ -37,15 +46,16 @@ class Run:
     """What one run has in a cluster. Namespaces stand for all that they hold."""
 
     identity: str
-    objects: list[Manifest] = field(default_factory=list)
+    objects: dict[str, Manifest] = field(default_factory=dict)
+    """By path."""
 
     def last_seen(self, api: Api) -> str:
         """When the run last gave a sign of life, by the server's clock."""
-        beat = api.find(f"{collection('coordination.k8s.io/v1', 'Lease', _home(self.identity))}/{_RUN_LEASE}")
+        beat = api.find(run_lease_path(self.identity))
         return str(
             beat["spec"]["renewTime"]
             if beat
-            else max(o["metadata"]["creationTimestamp"] for o in self.objects)
+            else max(made["metadata"]["creationTimestamp"] for made in self.objects.values())
         )
 
     def is_dead(self, api: Api) -> bool:
@@ -62,40 +72,72 @@ class Run:
         return expired(api, self.last_seen(api))
 
     def remove(self, api: Api) -> None:
-        for leftover in self.objects:
-            with unless(HTTPStatus.CONFLICT):  # another sweep got there first
-                api.delete(path_of(leftover), uid=leftover["metadata"]["uid"])
-            if leftover["kind"] == "Namespace":
-                # With no kubelet to confirm it, a pod's graceful deletion would never end.
-                with unless(HTTPStatus.FORBIDDEN):
-                    api.delete(collection("v1", "Pod", name_of(leftover)))
+        """The fence goes only once the nodes have, and the run's own namespace last."""
+        home = run_namespace(self.identity)
+        last = {path: made for path, made in self.objects.items() if name_of(made) == home}
+        others = {path: made for path, made in self.objects.items() if path not in last}
+        # Pods go before their nodes: a scheduler may trip over one that outlives its node.
+        namespaces = [path for path, made in others.items() if made["kind"] == "Namespace"]
+        try:
+            try_all(partial(self._delete, api), namespaces)
+        finally:
+            try_all(partial(self._delete, api), others.keys() - namespaces)
+        if any(made["kind"] in FENCE_KINDS for made in last.values()):
+            nodes = map(name_of, api.items(NODES, labelSelector=f"{RUN_LABEL}={self.identity}"))
+            for name in (name for name in nodes if name.startswith(home)):
+                raise EnvironmentFault(
+                    f"the synthetic node {name} has not gone, so its admission policy stays"
+                )
+            wait_until_nodes_are_forgotten(api, self.identity)
+        for path in reversed(last):
+            self._delete(api, path)
         with suppress(OSError):
             _lock_file(self.identity).unlink()
+
+    def _delete(self, api: Api, path: str) -> None:
+        leftover = self.objects[path]
+        api.delete_own(leftover, path)
+        if leftover["kind"] == "Namespace":
+            # With no kubelet to confirm it, a pod's graceful deletion would never end.
+            with unless(HTTPStatus.FORBIDDEN):
+                api.delete(collection("v1", "Pod", name_of(leftover)))
 
 
 def runs_in(api: Api) -> list[Run]:
     """Every run that has objects in the cluster, as far as the user's rights show."""
-    found: dict[str, list[Manifest]] = defaultdict(list)
-    for place in _PLACES:
-        labelled = []
-        # Whoever may not list a kind could not have made any.
-        with nullcontext() if place == NAMESPACES else unless(HTTPStatus.FORBIDDEN):
-            labelled = api.items(place, labelSelector=RUN_LABEL)
-        for each in labelled:
-            identity = each["metadata"]["labels"][RUN_LABEL]
+    runs: dict[str, Run] = {}
+
+    def gather(place: str) -> None:
+        for made in api.items(place, labelSelector=RUN_LABEL):
+            identity, name = made["metadata"]["labels"][RUN_LABEL], name_of(made)
             # A label can be copied onto anything, so the name must be ours too.
-            ours = name_of(each).startswith(_home(identity)) or name_of(each) == NODE_COUNT_LOCK
-            if identity and ours and "deletionTimestamp" not in each["metadata"]:
-                found[identity].append(each)
-    return [Run(identity, objects) for identity, objects in found.items()]
+            ours = name.startswith(run_namespace(identity)) or name == NODE_COUNT_LOCK
+            if (
+                identity
+                and (ours or made["kind"] in FIXED_NAMES)
+                and "deletionTimestamp" not in made["metadata"]
+            ):
+                runs.setdefault(identity, Run(identity)).objects[f"{place}/{name}"] = made
+
+    gather(NAMESPACES)
+    leases = (api.find(run_lease_path(identity)) or {"metadata": {}} for identity in list(runs))
+    noted = [
+        *lease["metadata"].get("annotations", {}).get(COLLECTIONS_ANNOTATION, "").split() for lease in leases
+    ]
+    for place in dict.fromkeys([*_USUAL_COLLECTIONS, *noted]):
+        # Whoever may not list a kind could not have made any.
+        with unless(HTTPStatus.FORBIDDEN), unless(HTTPStatus.NOT_FOUND):
+            gather(place)
+    return list(runs.values())
 
 
 def sweep_quietly(api: Api) -> None:
     """Remove what dead runs left. Failing to is no reason to stop this run."""
     with suppress(ApiError):
         for run in runs_in(api):
-            if run.is_dead(api):
-                run.remove(api)
+            with suppress(EnvironmentFault):
+                if run.is_dead(api):
+                    run.remove(api)
 
 
 @contextmanager
@@ -114,12 +156,12 @@ def announce(api: Api, identity: str, labels: dict[str, str] | None = None) -> I
         heartbeat = Heartbeat(api)
         cleanup.callback(heartbeat.stop)
         api.create(home_of(identity, labels))
-        heartbeat.keep(lease(api, _home(identity), _RUN_LEASE, {RUN_LABEL: identity}))
+        heartbeat.keep(lease(api, run_namespace(identity), RUN_LEASE, {RUN_LABEL: identity}))
         yield heartbeat
 
 
 def home_of(identity: str, labels: dict[str, str] | None = None) -> Manifest:
-    metadata = {"name": _home(identity), "labels": {RUN_LABEL: identity, **(labels or {})}}
+    metadata = {"name": run_namespace(identity), "labels": {RUN_LABEL: identity, **(labels or {})}}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
@@ -130,10 +172,6 @@ def _withdraw(api: Api, identity: str) -> None:
                 run.remove(api)
     except EnvironmentFault as fault:
         raise ClusterDown(f"could not clean up, so run `kubeplace clean` later: {fault}") from None
-
-
-def _home(identity: str) -> str:
-    return f"kubeplace-{identity}"
 
 
 def _lock_file(identity: str) -> Path:

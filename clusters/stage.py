@@ -50,6 +50,8 @@ class Stage(LocalTarget):
         api, loader, listener = self._connection
         self._stop_scheduler()
         loader.clear()
+        unloaded = [*world.classes, *(pod.having(apiVersion="v1") for pod in world.left_out)]
+        loader.check_spelling(unloaded, world.notes)
         pods = [
             _for_scheduler(pod, scheduler, world.notes) for pod in loader.check(world.arrivals, world.notes)
         ]

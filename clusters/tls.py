@@ -11,12 +11,19 @@ def api_client(configuration: Configuration) -> ApiClient:
     if (configuration.proxy or "").startswith("https:"):
         configuration.proxy_ssl_context = _context(configuration)
     client = ApiClient(configuration)
+    load_certificates(client)
+    return client
+
+
+def load_certificates(client: ApiClient) -> None:
+    """Read the configuration's files, for every request from now on."""
+    pools = client.rest_client.pool_manager
     # The library has no option for a context. Left in, its files would be read again for each connection.
-    client.rest_client.pool_manager.connection_pool_kw |= {
-        "ssl_context": _context(configuration),
+    pools.connection_pool_kw |= {
+        "ssl_context": _context(client.configuration),
         **dict.fromkeys(("ca_certs", "cert_file", "key_file")),
     }
-    return client
+    pools.clear()
 
 
 def _context(configuration: Configuration) -> ssl.SSLContext:

@@ -18,8 +18,8 @@ lazy from kubernetes.client import ApiClient
 lazy from kubernetes.client.exceptions import ApiException
 
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
-from kubeplace.helpers.paths import Manifest, collection_of, path_of
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.paths import Manifest, collection_of, name_of, path_of
+from kubeplace.helpers.waiting import REQUEST, Deadline, eventually
 
 __tracebackhide__ = True
 
@@ -29,6 +29,7 @@ _CONNECT_SECONDS = 5
 _PASSING_STATUSES = {429, 502, 503, 504}
 # A restarted API server refuses everyone until it has read its RBAC rules again.
 _RECOVERY_SECONDS = 5
+_LAST_TRY = Deadline("last try", 2)
 
 
 class ApiError(EnvironmentFault):
@@ -65,6 +66,8 @@ class Api:
         self._client = client
         self.check = check
         self.investigate: Callable[[], None] = lambda: None
+        self.renew_credentials: Callable[[bool], None] = lambda _: None
+        """Called before each request, and with True after one whose credentials were refused."""
         self.server: str = client.configuration.host
         self._last_outage = float("-inf")
         self._given_up: ClusterDown | None = None
@@ -80,14 +83,14 @@ class Api:
     def items(self, path: str, **query: object) -> list[Manifest]:
         return items_of(self.get(path, **query))
 
-    def create(self, manifest: Manifest, **query: object) -> Manifest:
-        started = time.monotonic()
+    def create(self, manifest: Manifest, collection: str | None = None, **query: object) -> Manifest:
+        started, collection = time.monotonic(), collection or collection_of(manifest)
         try:
-            return self.request("POST", collection_of(manifest), manifest, **query)
+            return self.request("POST", collection, manifest, **query)
         except ApiError as error:
             # An attempt whose answer was lost may have gone through.
-            if error.status == 409 and self._last_outage >= started:
-                found = self.get(path_of(manifest))
+            if error.status == 409 and self._last_outage >= started and "name" in manifest["metadata"]:
+                found = self.get(f"{collection}/{name_of(manifest)}")
                 wanted = manifest["metadata"].get("labels", {})
                 if wanted.items() <= found["metadata"].get("labels", {}).items():
                     return found
@@ -105,6 +108,11 @@ class Api:
             options["preconditions"] = {"uid": uid}
         return self._unless_missing("DELETE", path, options, **query)
 
+    def delete_own(self, created: Manifest, path: str | None = None) -> None:
+        """Delete that very object, and not another that has since taken its name."""
+        with unless(HTTPStatus.CONFLICT):
+            self.delete(path or path_of(created), uid=created["metadata"]["uid"])
+
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Manifest:
         reply: Manifest = json.loads(self.read(method, path, body, **options))
         return reply
@@ -112,7 +120,7 @@ class Api:
     def read(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
         """The body of the answer, trying again while the server is away or busy."""
         if self._given_up:
-            raise self._given_up
+            return self._last_try(method, path, body, **options)
         retry_after = 0.0
         doubt_until = float("inf")
 
@@ -168,6 +176,7 @@ class Api:
         **query: object,
     ) -> urllib3.HTTPResponse:
         """Make one attempt, and return a successful answer with its body unread."""
+        self.renew_credentials(False)
         _, url, headers, _, _ = self._client.param_serialize(
             method,
             path,
@@ -186,6 +195,11 @@ class Api:
             refusal = ApiError(f"{method} {path}", response.status, response.data)
         except (urllib3.exceptions.HTTPError, ApiException) as error:
             raise self._outage(error) from None
+        if refusal.status == HTTPStatus.UNAUTHORIZED:
+            self.renew_credentials(True)
+        # A disruption budget or a webhook says no with a 429 too, but in a Status, which a busy server omits.
+        if refusal.status == 429 and path.endswith("/eviction") and response.data.startswith(b"{"):
+            raise refusal
         recovering = time.monotonic() - self._last_outage < _RECOVERY_SECONDS
         retry_after = response.headers.get("Retry-After", "")
         # What a proxied kubelet or pod answers says nothing about the API server.
@@ -206,6 +220,14 @@ class Api:
 
     def close(self) -> None:
         self._client.close()
+
+    def _last_try(self, method: str, path: str, body: object, **options: Any) -> bytes:
+        """Clean-up goes on after the server was given up on, but with no patience."""
+        assert self._given_up is not None
+        try:
+            return self.read_once(method, path, body, **options | {"timeout": _LAST_TRY.seconds})
+        except NoAnswer:
+            raise self._given_up from None
 
     def _serves_everyone(self) -> bool:
         try:

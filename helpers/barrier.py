@@ -7,9 +7,8 @@ pod is therefore put straight on a node: once a refusal shows the marker's reque
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.nodeproof import NOWHERE
-from kubeplace.helpers.nodes import MARK, ROOM_FOR_MARKS, SyntheticNodes
-from kubeplace.helpers.objects import pinned, pod
+from kubeplace.helpers.nodes import MARK, PLENTY, SyntheticNodes
+from kubeplace.helpers.objects import NO_REQUESTS, NOWHERE, pinned, pod
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually
 
@@ -24,9 +23,11 @@ def settle(nodes: SyntheticNodes, pods: Pods) -> None:
     host = next(iter(nodes.written))
     nodes.confirm()
     size, anywhere = next(_sizes), [{"operator": "Exists"}]
-    marker = pods.create(pod(requests={MARK: str(size)}, nodeName=host, tolerations=anywhere), "marker")
+    marker = pods.create(
+        pod(requests=NO_REQUESTS | {MARK: str(size)}, nodeName=host, tolerations=anywhere), "marker"
+    )
     probe = pinned(
-        pod(requests={MARK: str(ROOM_FOR_MARKS - size + 1), NOWHERE: "1"}, tolerations=anywhere), host
+        pod(requests=NO_REQUESTS | {MARK: str(PLENTY - size + 1), NOWHERE: "1"}, tolerations=anywhere), host
     )
 
     def refusal() -> str:

@@ -6,9 +6,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from kubeplace.helpers.alterations import skip_if_altered
 from kubeplace.helpers.api import ApiError
+from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
-from kubeplace.helpers.objects import container, merged, pod
+from kubeplace.helpers.objects import container, merged, pod, quantity
 from kubeplace.helpers.paths import Manifest, collection, name_of
 from kubeplace.helpers.realnodes import POD_START, RealNodes
 from kubeplace.helpers.sandbox import Sandbox
@@ -86,12 +88,15 @@ class Burners:
         wanted = [
             self._pod(self.platform.burn, {"limits": {"cpu": cpu, "memory": "1Gi"}}) for cpu in cpu_limits
         ]
-        created = [self.sandbox.pods.create(each, "burner") for each in wanted]
+        created = [self.sandbox.pods.create(burner, "burner", exact=False) for burner in wanted]
+        if not self.sandbox.cluster.offers(Need.DISPOSABLE):
+            pairs = zip(wanted, created, strict=True)
+            skip_if_altered(("CPU limit", _cpu_limit(sent), _cpu_limit(stored)) for sent, stored in pairs)
         self.limits = dict(zip(map(name_of, created), cpu_limits, strict=True))
         self.nodes = {name_of(each): self._wait_for_node(each) for each in created}
         for node in sorted(set(self.nodes.values())):
             witness = merged(self._pod(self.platform.mop_up, {}), {"spec": {"nodeName": node}})
-            self.witnesses[node] = name_of(self.sandbox.pods.create(witness, "witness"))
+            self.witnesses[node] = name_of(self.sandbox.pods.create(witness, "witness", exact=False))
         # Not the witnesses: beside burners with no limit, they may get too little CPU even to start.
         self.sandbox.pods.watch.until(
             lambda _: {name: self._progress(name) for name in self.limits},
@@ -186,3 +191,8 @@ class Burners:
                 f"(see {option}): {cause}"
             )
         return said
+
+
+def _cpu_limit(manifest: Manifest) -> float:
+    main = next(container for container in manifest["spec"]["containers"] if container["name"] == "main")
+    return quantity(main["resources"].get("limits", {}).get("cpu", 0))

@@ -8,9 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from kubeplace.helpers.api import Api
+from kubeplace.helpers.discovery import Discovery
 from kubeplace.helpers.errors import NewerThanRelease, Unavailable
 from kubeplace.helpers.feature_gates import FeatureGate, reported_gates
-from kubeplace.helpers.leases import Heartbeat
+from kubeplace.helpers.leases import COLLECTIONS_ANNOTATION, Heartbeat, run_lease_path
 from kubeplace.helpers.realpods import Workloads
 from kubeplace.helpers.release import Release
 from kubeplace.helpers.roster import Roster
@@ -51,7 +52,10 @@ class Cluster:
     """Given a real node's name and an image archive, puts the image in that node's runtime."""
     scheduler_name: str = "default-scheduler"
     workloads: Workloads = field(default_factory=Workloads)
+    foreign_taints: set[tuple[str, str]] = field(default_factory=set)
+    """The key and effect of each taint that something else has given to a synthetic node."""
     run: str = field(default_factory=lambda: secrets.token_hex(4))
+    _noted_collections: list[str] = field(default_factory=list)
 
     @property
     def release(self) -> Release:
@@ -70,8 +74,30 @@ class Cluster:
                 raise Unavailable(f"needs {need.value}: {self.lacks[need]}")
         for need in needs:
             if start := self.on_demand.get(need):
-                start()
+                try:
+                    start()
+                except Unavailable as lack:
+                    self.lacks[need] = str(lack)
+                    self.require(need)
                 del self.on_demand[need]
+
+    def note_cluster_wide(self, collection: str) -> None:
+        """Tell whoever cleans up after a kill to look in this collection too."""
+        if self.shared and collection not in self._noted_collections:
+            noted = " ".join([*self._noted_collections, collection])
+            self.api.patch(
+                run_lease_path(self.run), {"metadata": {"annotations": {COLLECTIONS_ANNOTATION: noted}}}
+            )
+            self._noted_collections.append(collection)
+
+    @cached_property
+    def discovery(self) -> Discovery:
+        return Discovery(self.api)
+
+    @cached_property
+    def assigns_uids(self) -> bool:
+        """OpenShift gives each namespace a range of users, and refuses a pod that names another."""
+        return self.shared and self.api.find("/apis/security.openshift.io/v1") is not None
 
     def require_gate(self, gate: FeatureGate) -> None:
         gate.require(self.release, self._gates)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from kubeplace.helpers.api import ApiError, NoAnswer
 from kubeplace.helpers.burners import Burners
-from kubeplace.helpers.cpurate import BOUND, LIMIT, Finding, Sample, Usage, judge
+from kubeplace.helpers.cpurate import LIMIT, Finding, Sample, Usage, judge
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.paths import NODES, Manifest
 from kubeplace.helpers.waiting import Deadline, eventually
@@ -27,6 +27,7 @@ class _Silent(EnvironmentFault):
 class CpuMeter:
     def __init__(self, burners: Burners) -> None:
         self._burners, self._sandbox = burners, burners.sandbox
+        self._bound = round(LIMIT * (1 + self._sandbox.cluster.workloads.cpu_tolerance / 100), 6)
         self._usage: dict[str, Usage] = defaultdict(Usage)
         self._instant: dict[str, float] = {}
         """The pod-level reading that upstream judges. It is too jumpy for that, and is only recorded."""
@@ -60,15 +61,16 @@ class CpuMeter:
             self._sample(node)
         nodes = self._burners.nodes
         return {
-            name: judge(self._usage[name], self._spare(node), window, list(nodes.values()).count(node))
+            name: judge(
+                self._usage[name], self._spare(node), window, list(nodes.values()).count(node), self._bound
+            )
             for name, node in nodes.items()
         }
 
     def _is_settled(self, findings: dict[str, Finding], window: int) -> bool:
-        """More samples can only help a finding that lacks them, and only for so long."""
-        return bool(self._wrongs()) or not any(
-            found in (Finding.TOO_SOON, Finding.TOO_CLOSE)
-            and self._usage[name].overall.seconds < window + _OVERTIME_SECONDS
+        """More samples may help any finding but a pass, though only for so long."""
+        return bool(self._wrongs()) or all(
+            found is Finding.HELD or self._usage[name].overall.seconds >= window + _OVERTIME_SECONDS
             for name, found in findings.items()
         )
 
@@ -91,6 +93,9 @@ class CpuMeter:
                 continue
             self._unlisted_since.pop(name, None)
             self._unlisted_for[name] = 0
+            # When its runtime has missed a sample, the kubelet reports 0 under a fresh time.
+            if cpu["usageCoreNanoSeconds"] == 0:
+                continue
             sample, earlier = (
                 Sample(second, cpu["usageCoreNanoSeconds"] / 1e9),
                 self._usage[name].samples[-1:],
@@ -124,8 +129,8 @@ class CpuMeter:
 
     def _wrong(self, name: str) -> str | None:
         status = self._burners.container_status(name)
-        if over := self._usage[name].violation:
-            return f"used at least {over.at_least:.3f} cores for {over.seconds} s; the bound is {BOUND}"
+        if over := self._usage[name].violation(self._bound):
+            return f"used at least {over.at_least:.3f} cores for {over.seconds} s; the bound is {self._bound}"
         if status.get("restartCount") or "running" not in status.get("state", {}):
             end = status.get("state", {}).get("terminated") or status.get("lastState", {}).get(
                 "terminated", {}
@@ -155,14 +160,15 @@ class CpuMeter:
     def _record(self) -> None:
         record, limits = self._sandbox.record, self._burners.limits
         for name, limit in limits.items():
+            used = self._usage[name].burning.overall
             record.figures[f"limit {limit}"] = {
-                "cores": round(self._usage[name].overall.cores, 3),
-                "seconds": self._usage[name].overall.seconds,
+                "cores": round(used.cores, 3),
+                "seconds": used.seconds,
                 "last instant reading": self._instant.get(name),
                 "spare cores": round(self._spare(self._burners.nodes[name]).overall.cores, 3),
             }
         averages = {limit: self._usage[name].running_average for name, limit in limits.items()}
-        record.series["cpu"] = {"limit": LIMIT, "bound": BOUND, "pods": averages}
+        record.series["cpu"] = {"limit": LIMIT, "bound": self._bound, "pods": averages}
 
 
 def _second(cpu: Manifest) -> int | None:

@@ -5,15 +5,16 @@ A kubelet's timestamps have whole seconds, so every rate is known only between t
 
 from dataclasses import dataclass, field
 from enum import Enum
-from itertools import combinations
+from itertools import combinations, pairwise, starmap
 from typing import NamedTuple
 
 LIMIT = 0.5
 BOUND = 0.525
+"""Upstream's, which is 5% over the limit."""
 FLOOR = 0.35
 """A burner below this is not really trying, or not really running."""
-REACH = 0.6
-"""What a burner must have been able to get, for staying under the bound to mean anything."""
+# A burner must have been able to get this much more than the bound, for staying under it to mean anything.
+_REACH = 0.075
 # Limits are enforced per period, so a short stretch may hold one burst more than its share.
 _BURST_CPU_SECONDS = 0.5
 
@@ -47,8 +48,12 @@ class Stretch(NamedTuple):
         return self.cpu_seconds / (self.seconds - 1) if self.seconds > 1 else float("inf")
 
     @property
-    def breaks_limit(self) -> bool:
-        return self.at_least >= BOUND and self.cpu_seconds >= LIMIT * (self.seconds + 1) + _BURST_CPU_SECONDS
+    def is_idle(self) -> bool:
+        """Whether that is certain. A stretch of one second has no upper bound, unless next to nothing ran."""
+        return self.at_most < FLOOR or self.cpu_seconds < 0.01
+
+    def breaks(self, bound: float) -> bool:
+        return self.at_least >= bound and self.cpu_seconds >= LIMIT * (self.seconds + 1) + _BURST_CPU_SECONDS
 
 
 @dataclass
@@ -67,10 +72,15 @@ class Usage:
         return Stretch.between(self.samples[0], self.samples[-1]) if self.samples else Stretch(0, 0.0)
 
     @property
-    def violation(self) -> Stretch | None:
+    def burning(self) -> Usage:
+        """From the end of the last idle spell: a shell may take many seconds to start its jobs."""
+        steps = enumerate(starmap(Stretch.between, pairwise(self.samples)), 1)
+        return Usage(self.samples[max((index for index, step in steps if step.is_idle), default=0) :])
+
+    def violation(self, bound: float) -> Stretch | None:
         """The longest stretch that is certainly over the bound. An idle spell must not average it away."""
         stretches = (Stretch.between(first, last) for first, last in combinations(self.samples, 2))
-        return max((each for each in stretches if each.breaks_limit), default=None)
+        return max((stretch for stretch in stretches if stretch.breaks(bound)), default=None)
 
     @property
     def running_average(self) -> list[list[float]]:
@@ -84,20 +94,21 @@ class Finding(Enum):
     TOO_SOON = "the kubelet has not reported a whole window"
     STARVED = f"a burner below {FLOOR} cores proves nothing"
     NO_SPARE = "the node had no CPU to spare, so even with no limit it would have used no more"
-    TOO_CLOSE = f"whole-second timestamps cannot tell that from {BOUND}"
+    TOO_CLOSE = "whole-second timestamps cannot tell that from the bound"
 
 
-def judge(burner: Usage, spare: Usage, window: int, burners: int = 1) -> Finding:
+def judge(burner: Usage, spare: Usage, window: int, burners: int = 1, bound: float = BOUND) -> Finding:
     """`spare` is CPU that was going begging on the node, which so many `burners` could have shared."""
-    used, left = burner.overall, spare.overall
-    if burner.violation:
+    used, left = burner.burning.overall, spare.overall
+    if burner.violation(bound):
         return Finding.EXCEEDED
     if used.seconds < window:
-        return Finding.TOO_SOON
+        stalled = burner.overall.seconds >= window and used.at_least < FLOOR
+        return Finding.STARVED if stalled else Finding.TOO_SOON
     if used.at_least < FLOOR:
         return Finding.STARVED
     if left.seconds < window / 2:
         return Finding.TOO_SOON
-    if used.at_least + left.at_least / burners < REACH:
+    if used.at_least + left.at_least / burners < bound + _REACH:
         return Finding.NO_SPARE
-    return Finding.HELD if used.at_most < BOUND else Finding.TOO_CLOSE
+    return Finding.HELD if used.at_most < bound else Finding.TOO_CLOSE

@@ -10,7 +10,7 @@ from kubeplace.helpers.budgets import budget, create_counted
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.nodes import SANDBOX_LABEL
-from kubeplace.helpers.objects import condition, merged, pod, quantity, replica_set
+from kubeplace.helpers.objects import condition, merged, pod, replica_set
 from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import REQUEST, eventually
@@ -114,7 +114,6 @@ class Descheduler:
         return self._evicted_by(kind | limits | {"nodeSelector": nodes, "profiles": [profile]})
 
     def _evicted_by(self, policy: Manifest) -> set[str]:
-        self._check_room()
         self._settled(NODES, labelSelector=policy["nodeSelector"])
         before = {name_of(each): each for home in self._homes for each in self._settled(home.pods.path)}
         stem = f"descheduler-{len(self._outcomes) + 1}"
@@ -164,16 +163,6 @@ class Descheduler:
             blame=EnvironmentFault,
         )[0]
 
-    def _check_room(self) -> None:
-        """DaemonSets that tolerate everything can fill a node, and then no pod would fit there."""
-        for node, written in self.sandbox.synthetic.written.items() if self.sandbox.cluster.shared else ():
-            strangers = self._api.items(
-                "/api/v1/pods", fieldSelector=f"spec.nodeName={node}", labelSelector=f"!{RUN_LABEL}"
-            )
-            if strangers and _take_half(strangers, written["status"]["allocatable"]):
-                names = ", ".join(path_of(each).removeprefix("/api/v1/") for each in strangers)
-                raise EnvironmentFault(f"other pods take half of the synthetic node {node}: {names}")
-
     def _owner(self, home: Sandbox, kind: str) -> Manifest:
         """A real object, or the garbage collector would take the pods. It makes and controls none itself."""
         if (home.name, kind) not in self._owners:
@@ -200,12 +189,3 @@ def _was_evicted(manifest: Manifest) -> bool:
         _is_going(manifest)
         and condition(manifest, "DisruptionTarget").get("reason") == "EvictionByEvictionAPI"
     )
-
-
-def _take_half(pods: list[Manifest], offered: dict[str, str]) -> bool:
-    cpu = sum(
-        quantity(each.get("resources", {}).get("requests", {}).get("cpu", 0))
-        for manifest in pods
-        for each in manifest["spec"]["containers"]
-    )
-    return 2 * len(pods) >= int(offered["pods"]) or 2 * cpu > quantity(offered.get("cpu", 0))

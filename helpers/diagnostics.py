@@ -6,7 +6,7 @@ from typing import Any
 lazy import yaml
 
 from kubeplace.helpers.nodes import SANDBOX_LABEL
-from kubeplace.helpers.paths import NODES, Manifest, collection, path_of
+from kubeplace.helpers.paths import NODES, Manifest, collection
 from kubeplace.helpers.sandbox import Sandbox
 
 _MOST_OBJECTS = 50
@@ -42,7 +42,10 @@ def objects_of(sandbox: Sandbox) -> dict[str, str]:
     found = [
         *(api.items(NODES, labelSelector=selector, limit=_MOST_OBJECTS) if sandbox.synthetic.written else []),
         *api.items(sandbox.pods.path, limit=_MOST_OBJECTS),
-        *filter(None, (api.find(path_of(each)) for each in sandbox.created[:_MOST_OBJECTS])),
+        *filter(
+            None,
+            (api.find(sandbox.cluster.discovery.path_of(made)) for made in sandbox.created[:_MOST_OBJECTS]),
+        ),
     ]
     events = api.items(collection("v1", "Event", sandbox.name), limit=10 * _MOST_OBJECTS)
     return {"objects.yaml": short_yaml(found), "events.txt": "".join(sorted(map(_event_line, events)))}

@@ -16,13 +16,17 @@ import yaml
 from yaml import events
 
 from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.text import printable
 
 type Place = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MAX_DEPTH = 100
-_MAX_ALIASED_VALUES = 5_000_000
+_MAX_ALIASED_MIB = 32
+# About what a value takes up in JSON beside its text.
+_BYTES_A_VALUE = 4
+_WANTED = {dict: "a mapping", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
 _DEPTH_WITH_LINES = 3
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -41,10 +45,10 @@ _TEXT_WITHIN = frozenset(
     | {"env", "nodeInfo", "oneOf", "preempts", "ruledOut"}
 )
 # Only as lists: a scheduler plugin's `args` is a mapping, with real numbers in it.
-_TEXT_LISTS = frozenset({"args", "command", "names"})
+_TEXT_LISTS = frozenset({"args", "as-groups", "command", "names"})
 _TEXT_KEYS = frozenset(
     {"description", "image", "key", "name", "namespace", "node", "nodeName", "pod"}
-    | {"cluster", "current-context", "user"}
+    | {"as", "as-uid", "cluster", "current-context", "password", "token", "user", "username"}
 )
 _TEXT_PAIRS = frozenset({("tolerations", "value"), ("conditions", "status")})
 
@@ -92,12 +96,28 @@ def dotted(place: Place) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
 
 
+def shaped(value: Any, shape: Any, place: Place, origin: str) -> Any:
+    """The value, checked against the shape, and without the nulls that stand for absent fields."""
+    wanted: Any = shape if isinstance(shape, type) else type(shape)
+    if value.__class__ != wanted:
+        raise BadInput(printable(f"{origin}: {dotted(place)} must be {_WANTED[wanted]}"))
+    if isinstance(shape, list):
+        return [shaped(item, shape[0], (*place, index), origin) for index, item in enumerate(value)]
+    if isinstance(shape, dict):
+        return {
+            key: shaped(part, shape[key], (*place, key), origin) if key in shape else part
+            for key, part in value.items()
+            if part is not None
+        }
+    return value
+
+
 class _Builder:
     def __init__(self, content: bytes) -> None:
         self._next: Callable[[], Any] = _Parser(content).get_event
         self._lines: dict[Place, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
-        self._count = self._aliased = 0
+        self._bytes = self._aliased = 0
         # Most words of a dump recur, so each is resolved, and held, once.
         self._plain: dict[str, Any] = dict(_WORDS)
         self._keys: dict[str, str] = {}
@@ -116,9 +136,10 @@ class _Builder:
     def _value(self, event: Any, parent: Place, within: str, step: str | int) -> Any:
         """`step` leads here from `parent`, whose own last key is `within`."""
         kind: type = type(event)
-        before = self._count
-        self._count += 1
+        before = self._bytes
+        self._bytes += _BYTES_A_VALUE
         if kind is events.ScalarEvent:
+            self._bytes += len(event.value)
             value = self._typed(event.value, within, step) if event.implicit[0] else event.value
         elif kind is events.AliasEvent:
             return self._alias(event)
@@ -128,7 +149,7 @@ class _Builder:
             build = self._mapping if kind is events.MappingStartEvent else self._list
             value = build((*parent, step), step if isinstance(step, str) else within)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._count - before)
+            self._anchors[event.anchor] = (value, self._bytes - before)
         return value
 
     def _typed(self, text: str, within: str, step: str | int) -> Any:
@@ -157,6 +178,7 @@ class _Builder:
             if type(event) is not events.ScalarEvent:
                 raise _mistake(event, "a key must be text; if this is a template, render it first")
             key = self._keys.setdefault(event.value, event.value)
+            self._bytes += len(key)
             if keeps_lines:
                 self._lines[(*place, key)] = _line(event)
             if key == "<<" and event.implicit[0]:
@@ -175,10 +197,10 @@ class _Builder:
         if event.anchor not in self._anchors:
             raise _mistake(event, f"no anchor named {event.anchor!r} is complete before this alias")
         value, size = self._anchors[event.anchor]
-        self._count += size
+        self._bytes += size
         self._aliased += size
-        if self._aliased > _MAX_ALIASED_VALUES:
-            raise _mistake(event, f"aliases repeat more than {_MAX_ALIASED_VALUES:,} values")
+        if self._aliased > _MAX_ALIASED_MIB << 20:
+            raise _mistake(event, f"aliases repeat more than {_MAX_ALIASED_MIB} MiB")
         return value
 
 

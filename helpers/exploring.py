@@ -99,11 +99,11 @@ class Explorer:
             with Sandbox(self.cluster, own) as sandbox:
                 try:
                     check(sandbox, example)
-                except AssertionError:
+                except Exception as error:
                     self.record.decisions[:] = own.decisions
+                    own.check_environment(error)
                     raise
-                finally:
-                    sandbox.check()
+                own.check_environment()
         finally:
             self.record.figures["examples"] += 1
             self.record.figures["decisions"] += len(own.decisions)

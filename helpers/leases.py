@@ -10,14 +10,26 @@ from http import HTTPStatus
 from kubeplace.helpers.api import Api, unless
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.parallel import in_parallel
-from kubeplace.helpers.paths import Manifest, path_of
+from kubeplace.helpers.paths import Manifest, collection, path_of
 from kubeplace.helpers.waiting import Deadline, eventually
 
 NODE_LEASES = "kube-node-lease"
 # Longer than the request deadline, so a run that outlasts an API server restart is not taken for dead.
 LEASE_SECONDS = 40
 RENEW_SECONDS = 5
+RUN_LEASE = "kubeplace-run"
+# On that lease: the collections, other than the usual ones, in which the run has cluster-wide objects.
+COLLECTIONS_ANNOTATION = "kubeplace.test/collections"
 TURN = Deadline("turn", 300)
+
+
+def run_namespace(run: str) -> str:
+    """Holds the run's own lease. Every name that the run gives starts with it."""
+    return f"kubeplace-{run}"
+
+
+def run_lease_path(run: str) -> str:
+    return f"{collection('coordination.k8s.io/v1', 'Lease', run_namespace(run))}/{RUN_LEASE}"
 
 
 def lease(api: Api, namespace: str, name: str, labels: dict[str, str]) -> Manifest:
@@ -69,7 +81,7 @@ class Heartbeat:
                 return self.keep(wanted)
             held = self._api.find(path_of(wanted))
             if held and expired(self._api, held["spec"]["renewTime"]):
-                self._release(held)
+                self._api.delete_own(held)
             return None
 
         held = eventually(take, what=f"another run to release {name}", within=TURN, blame=EnvironmentFault)
@@ -78,11 +90,7 @@ class Heartbeat:
             yield
         finally:
             self.drop(held)
-            self._release(held)
-
-    def _release(self, held: Manifest) -> None:
-        with unless(HTTPStatus.CONFLICT):
-            self._api.delete(path_of(held), uid=held["metadata"]["uid"])
+            self._api.delete_own(held)
 
     def _beat(self) -> None:
         while not self._stopped.wait(RENEW_SECONDS):

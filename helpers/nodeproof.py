@@ -4,7 +4,7 @@ from collections.abc import Callable, Set
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.objects import node_affinity, pod, rule, term
+from kubeplace.helpers.objects import NO_REQUESTS, NOWHERE, node_affinity, pod, rule, term
 from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.roster import Roster
@@ -13,7 +13,6 @@ from kubeplace.helpers.waiting import SCHEDULING, eventually
 __tracebackhide__ = True
 
 REVISION_LABEL = "kubeplace.test/revision"
-NOWHERE = "kubeplace.test/nowhere"
 
 
 class NodeProof:
@@ -56,7 +55,7 @@ class NodeProof:
         """Submit pods that fit nowhere until the scheduler's refusal counts every node that we wrote."""
         # Either obstacle alone would do; with two, a scheduler that lacks one plugin still refuses.
         unplaceable = pod(
-            requests={NOWHERE: "1"},
+            requests=NO_REQUESTS | {NOWHERE: "1"},
             topologySpreadConstraints=[
                 {"maxSkew": 1, "topologyKey": NOWHERE, "whenUnsatisfiable": "DoNotSchedule"}
             ],

@@ -8,19 +8,20 @@ from itertools import count
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.leases import NODE_LEASES, lease
+from kubeplace.helpers.node_monitor import NOT_READY, NodeMonitor
 from kubeplace.helpers.nodeproof import NodeProof
-from kubeplace.helpers.objects import HOSTNAME, condition, merged, taint
-from kubeplace.helpers.parallel import in_parallel
-from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
+from kubeplace.helpers.objects import HOSTNAME, merged, taint
+from kubeplace.helpers.parallel import in_parallel, try_all
+from kubeplace.helpers.paths import NODES, Manifest, name_of
 from kubeplace.helpers.pods import Pods
 
 __tracebackhide__ = True
 
 SANDBOX_LABEL = "kubeplace.test/sandbox"
 NODE_COUNT_LOCK = "kubeplace-node-count"
-# Every node offers this, for the marker pods of `barrier.settle`.
-MARK, ROOM_FOR_MARKS = "kubeplace.test/mark", 10**9
-_NOT_READY = "node.kubernetes.io/not-ready"
+# Every node offers plenty of both: for the marker pods of `barrier.settle`, and for every confined pod.
+MARK, SYNTHETIC = "kubeplace.test/mark", "kubeplace.test/synthetic-node"
+PLENTY = 10**9
 _KEEP_OUT_OF = {
     "node.kubernetes.io/exclude-from-external-load-balancers": "true",
     "node.kubernetes.io/exclude-disruption": "true",
@@ -35,7 +36,7 @@ class SyntheticNodes:
         self._sandbox = labels[SANDBOX_LABEL]
         self._selector = f"{SANDBOX_LABEL}={self._sandbox}"
         self.written: dict[str, Manifest] = {}
-        """Each node as the API server returned it after our last write."""
+        """Each node as the API server returned it after our last write, less the taints of others."""
         self._serial = count(1)
         self._proof = NodeProof(pods, {SANDBOX_LABEL: self._sandbox}, cluster.roster, self.check)
         self._stale: set[str] = set()
@@ -43,6 +44,7 @@ class SyntheticNodes:
         self._touched = False
         self._stillness = cleanup.enter_context(ExitStack())
         self._counted: int | None = None
+        self._monitor = NodeMonitor(cluster, self._selector, cleanup) if cluster.shared else None
 
     def add(self, manifests: Sequence[Manifest]) -> list[str]:
         """Create nodes. Image sizes are scaled to score as if the sandbox's nodes were the whole cluster."""
@@ -66,6 +68,7 @@ class SyntheticNodes:
                 self.hold_count()
                 status = status | {"images": self._scaled(status["images"], len(self.written))}
             before = self.written[name]
+            self._expect(name, {"status": status})
             after = self._api.patch(f"{NODES}/{name}/status", {"status": status})
             if refresh_holders and "images" in status:
                 self._mark_shared_images([before, after])
@@ -76,8 +79,7 @@ class SyntheticNodes:
     def remove(self, *names: str) -> None:
         with self._changing_count(-len(names)):
             for name in names:
-                self._api.delete(f"{NODES}/{name}")
-                self._drop_lease(name)
+                self._delete(name)
                 self._proof.removed(name)
         gone = [self.written.pop(name) for name in names]
         self._stale -= set(names)
@@ -86,13 +88,16 @@ class SyntheticNodes:
     def remove_all(self) -> None:
         if not self._touched:
             return
-        for name in list(self._leases):
-            self._drop_lease(name)
         with self._changing_count(-len(self.written)):
-            self._api.delete(NODES, labelSelector=self._selector)
-        if self._cluster.shared:
-            leases = collection("coordination.k8s.io/v1", "Lease", NODE_LEASES)
-            self._api.delete(leases, labelSelector=self._selector)
+            if self._cluster.shared:
+                # Not by label, which an autoscaler or a person may have copied to a real node.
+                try_all(self._delete, self.written)
+            else:
+                self._api.delete(NODES, labelSelector=self._selector)
+
+    def foreign_tolerations(self) -> list[Manifest]:
+        """For the taints that something else gives to synthetic nodes."""
+        return self._monitor.tolerations() if self._monitor else []
 
     def hold_count(self) -> int:
         """Keep other runs from adding or removing nodes until the sandbox ends, and return their number.
@@ -117,14 +122,12 @@ class SyntheticNodes:
 
     def check(self) -> None:
         """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
-        if not self.written or not self._cluster.shared:
+        if not self.written or not self._monitor:
             return
-        found = {name_of(each): each for each in self._api.items(NODES, labelSelector=self._selector)}
-        for name, written in self.written.items():
-            if name not in found:
-                raise EnvironmentFault(f"something else deleted the synthetic node {name} during the case")
-            if condition(found[name], "Ready")["status"] != condition(written, "Ready")["status"]:
-                raise EnvironmentFault(f"the synthetic node {name} missed its heartbeats during the case")
+        found = {name_of(node): node for node in self._api.items(NODES, labelSelector=self._selector)}
+        for name in self.written.keys() - found.keys():
+            raise EnvironmentFault(f"something else deleted the synthetic node {name} during the case")
+        self._monitor.check([found[name] for name in self.written])
         if self._counted is not None and (now := self._count_all()) != self._counted:
             raise EnvironmentFault(
                 f"the cluster went from {self._counted} to {now} nodes mid-case, which changes image scores"
@@ -141,7 +144,7 @@ class SyntheticNodes:
         images = self._scaled(manifest["status"].get("images", []), total)
         status = ready | manifest["status"] | {"images": images}
         for side in status.keys() & {"capacity", "allocatable"}:
-            status[side] = status[side] | {MARK: str(ROOM_FOR_MARKS)}
+            status[side] = status[side] | dict.fromkeys((MARK, SYNTHETIC), str(PLENTY))
         ours = {
             "metadata": {
                 "name": name,
@@ -154,22 +157,33 @@ class SyntheticNodes:
 
     def _create(self, manifest: Manifest) -> Manifest:
         name = name_of(manifest)
-        created = self._api.create(manifest)
+        self._expect(name, manifest)
+        created = self.written[name] = self._api.create(manifest)
         if self._cluster.heartbeat:
             owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": created["metadata"]["uid"]}
             beat = lease(self._api, NODE_LEASES, name, self._labels)
             beat["metadata"]["ownerReferences"] = [owner]
             self._leases[name] = self._cluster.heartbeat.keep(beat)
-        if any(each["key"] == _NOT_READY for each in created["spec"]["taints"]):
+        if any(each["key"] == NOT_READY for each in created["spec"].get("taints", [])):
             # Admission adds this taint, and the node controller takes seconds to lift it.
             return self._patch(name, {"spec": {"taints": manifest["spec"]["taints"]}})
         return self._noted(created, is_new=True)
 
     def _patch(self, name: str, change: Manifest) -> Manifest:
-        patched = self._api.patch(f"{NODES}/{name}", merged(change, self._proof.next_revision()))
-        return self._noted(patched, is_new=False)
+        change = merged(change, self._proof.next_revision())
+        self._expect(name, change)
+        return self._noted(self._api.patch(f"{NODES}/{name}", change), is_new=False)
+
+    def _expect(self, name: str, change: Manifest) -> None:
+        if self._monitor:
+            self._monitor.expect(name, change)
 
     def _noted(self, written: Manifest, *, is_new: bool) -> Manifest:
+        if self._monitor:
+            self._monitor.observe(written)
+            foreign = self._cluster.foreign_taints
+            taints = written["spec"].get("taints", [])
+            written["spec"]["taints"] = [own for own in taints if (own["key"], own["effect"]) not in foreign]
         self.written[name_of(written)] = written
         self._proof.wrote(written, is_new=is_new)
         return written
@@ -208,9 +222,11 @@ class SyntheticNodes:
                 self._counted += difference
             yield
 
-    def _drop_lease(self, name: str) -> None:
-        if self._cluster.heartbeat and name in self._leases:
-            self._cluster.heartbeat.drop(self._leases.pop(name))
+    def _delete(self, name: str) -> None:
+        self._api.delete_own(self.written[name])
+        if self._cluster.heartbeat and (beat := self._leases.pop(name, None)):
+            self._cluster.heartbeat.drop(beat)
+            self._api.delete_own(beat)
 
 
 def _images(manifest: Manifest) -> set[str]:

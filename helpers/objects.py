@@ -16,6 +16,9 @@ SYSTEM_PRIORITIES = frozendict(
 NO_REQUESTS = {"cpu": "0", "memory": "0"}
 # What cases contend for. No DaemonSet asks for it, so its pods neither take room nor become victims.
 SLOT = "kubeplace.test/slot"
+# No node offers this, so a pod that asks for it gets the scheduler's refusal.
+NOWHERE = "kubeplace.test/nowhere"
+RUN_AS_USER = 65534
 
 
 def merged(base: Manifest, extra: Mapping[str, Any]) -> Manifest:
@@ -95,7 +98,7 @@ def pod(
         "terminationGracePeriodSeconds": 0,
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": 65534,
+            "runAsUser": RUN_AS_USER,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }

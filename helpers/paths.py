@@ -8,11 +8,14 @@ NAMESPACES = "/api/v1/namespaces"
 NODES = "/api/v1/nodes"
 
 
+def api_root(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
 def collection(api_version: str, kind: str, namespace: str | None = None) -> str:
-    """The path that lists and creates objects of a kind."""
-    root = "/apis" if "/" in api_version else "/api"
+    """The path that lists and creates objects of a kind with a regular plural. `Discovery` knows any."""
     scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"{root}/{api_version}{scope}/{_plural(kind.lower())}"
+    return f"{api_root(api_version)}{scope}/{_plural(kind.lower())}"
 
 
 def collection_of(manifest: Manifest) -> str:
@@ -28,6 +31,8 @@ def name_of(manifest: Manifest) -> str:
 
 
 def _plural(noun: str) -> str:
-    if noun.endswith("y"):
+    if noun == "endpoints":
+        return noun
+    if noun.endswith("y") and noun[-2] not in "aeiou":
         return f"{noun[:-1]}ies"
     return f"{noun}es" if noun.endswith("s") else f"{noun}s"

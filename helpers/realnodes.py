@@ -116,7 +116,9 @@ class RealNodes:
             "imagePullSecrets": self._pull_secrets,
         }
         confined = merged(self._sandbox.pods.completed(manifest), {"spec": spec})
-        avoided = [rule("metadata.name", "NotIn", name) for name in sorted(self._at_risk)]
+        # Only those of this pool: Karpenter adds no node for a pod with such a term.
+        at_risk = self._at_risk.intersection(map(name_of, self.matching()))
+        avoided = [rule("metadata.name", "NotIn", name) for name in sorted(at_risk)]
         if not avoided:
             return confined
         affinity = confined["spec"].get("affinity", {})

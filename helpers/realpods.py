@@ -10,3 +10,5 @@ class Workloads:
     image_pull_secret: str | None = None
     node_selectors: tuple[dict[str, str], ...] = ()
     tolerate: tuple[str, ...] = ()
+    cpu_tolerance: float = 5
+    """By how many percent a burner may exceed its limit."""

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from kubeplace.helpers.decision import Decision
+from kubeplace.helpers.errors import BadInput, ClusterDown, KnownDefect, Unavailable
 
 
 class Evidence(StrEnum):
@@ -33,3 +34,11 @@ class CaseRecord:
     """Run when the case ends, pass or fail. One that raises turns the verdict into an error."""
     diagnostics: list[Callable[[], dict[str, str]]] = field(default_factory=list)
     """Run after a failure, before clean-up. Each returns text by file name."""
+    explanations: list[Callable[[], None]] = field(default_factory=list)
+    """Checks that cost too much for a case that passes. They run only after a failure or an error."""
+
+    def check_environment(self, error: BaseException | None = None) -> None:
+        """A dead process or a lost node explains a wrong result, and voids a right one."""
+        unexplained = error and not isinstance(error, Unavailable | BadInput | KnownDefect | ClusterDown)
+        for check in (*self.guards, *self.checks, *(self.explanations if unexplained else ())):
+            check()

@@ -6,15 +6,19 @@ from http import HTTPStatus
 from itertools import count
 from typing import Self
 
+from kubeplace.helpers.alterations import of_fit, of_requests, skip_if_altered
 from kubeplace.helpers.api import unless
 from kubeplace.helpers.barrier import settle
 from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
+from kubeplace.helpers.confinement import confine, without_default_requests
+from kubeplace.helpers.contenders import check_for_contenders
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision, Expected, score_table
-from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
+from kubeplace.helpers.errors import BadInput, EnvironmentFault, WrongBehaviour
+from kubeplace.helpers.leases import run_namespace
 from kubeplace.helpers.nodes import SANDBOX_LABEL, SyntheticNodes
-from kubeplace.helpers.objects import containers_of, merged, pinned
-from kubeplace.helpers.parallel import in_parallel
-from kubeplace.helpers.paths import NAMESPACES, Manifest, name_of, path_of
+from kubeplace.helpers.objects import merged, pinned
+from kubeplace.helpers.parallel import try_all
+from kubeplace.helpers.paths import NAMESPACES, NODES, Manifest, name_of
 from kubeplace.helpers.pods import Pods
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.helpers.score_inference import infer_scores
@@ -22,8 +26,10 @@ from kubeplace.helpers.waiting import RETRY
 
 __tracebackhide__ = True
 
-# Kinds that a sandbox may create outside its namespace. `kubeplace clean` looks for each.
+# What the suites create outside a namespace. `kubeplace clean` looks for each, and for any that a run notes.
 CLUSTER_WIDE = frozendict(PriorityClass="scheduling.k8s.io/v1", RuntimeClass="node.k8s.io/v1")
+# Their names must be those of what they serve.
+FIXED_NAMES = ("CustomResourceDefinition", "APIService")
 _serial = count(1)
 
 
@@ -33,7 +39,7 @@ class Sandbox:
     def __init__(self, cluster: Cluster, record: CaseRecord | None = None) -> None:
         self.cluster, self.api = cluster, cluster.api
         self.record = record or CaseRecord()
-        self.name = f"kubeplace-{cluster.run}-{next(_serial)}"
+        self.name = f"{run_namespace(cluster.run)}-{next(_serial)}"
         """The namespace, and a prefix that makes any other name unique in the cluster."""
         self.labels = {RUN_LABEL: cluster.run, SANDBOX_LABEL: self.name}
         self.cleanup = ExitStack()
@@ -53,14 +59,16 @@ class Sandbox:
                 cleanup.callback(self.synthetic.remove_all)
                 cleanup.callback(remove_pods)
             else:
-                cleanup.callback(in_parallel, lambda step: step(), [remove_pods, self.synthetic.remove_all])
+                cleanup.callback(try_all, lambda step: step(), [remove_pods, self.synthetic.remove_all])
             cleanup.enter_context(self.cleanup)
             self._objects = cleanup.pop_all()
         self.record.checks.append(self.check)
+        self.record.explanations.append(self._explain_failure)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.record.checks.remove(self.check)
+        self.record.explanations.remove(self._explain_failure)
         self._objects.close()
 
     def nodes(self, *manifests: Manifest) -> list[str]:
@@ -68,25 +76,34 @@ class Sandbox:
         return self.synthetic.add(manifests)
 
     def create(self, manifest: Manifest) -> Manifest:
-        """Create any other object in the namespace. A cluster-wide class gets the sandbox's prefix."""
-        if manifest["kind"] in CLUSTER_WIDE:
-            self.cluster.require(Need.SYNTHETIC_NODES)
-            identity = {"name": f"{self.name}-{name_of(manifest)}"}
-        else:
+        """Create any other object in the namespace. A cluster-wide one gets the sandbox's prefix."""
+        resource, metadata = self.cluster.discovery.resource(manifest), manifest.get("metadata", {})
+        if manifest["kind"] == "Node":
+            raise BadInput("sandbox.nodes() creates nodes")
+        if not (naming := metadata.keys() & {"name", "generateName"}):
+            raise BadInput(f"this {manifest['kind']} has no metadata.name or metadata.generateName")
+        if resource.namespaced:
             identity = {"namespace": self.name}
+        else:
+            self.cluster.require(Need.SYNTHETIC_NODES)
+            self.cluster.note_cluster_wide(resource.collection(None))
+            prefix = "" if manifest["kind"] in FIXED_NAMES else f"{self.name}-"
+            identity = {key: f"{prefix}{metadata[key]}" for key in naming}
         labelled = merged(manifest, {"metadata": {**identity, "labels": self.labels}})
-        # Registered first, so that an interrupt between the two leaves nothing.
-        self.cleanup.callback(self.api.delete, path_of(labelled))
-        self.created.append(self.api.create(labelled))
-        return self.created[-1]
+        # If an interrupt comes before the next line, the object goes with the run.
+        created = self.api.create(labelled, resource.collection(self.name))
+        self.cleanup.callback(self.api.delete_own, created, self.cluster.discovery.path_of(created))
+        self.created.append(created)
+        if manifest["kind"] == "CustomResourceDefinition":
+            self.cluster.discovery.wait_for(created)
+        return created
 
     def confined(self, manifest: Manifest) -> Manifest:
         """The pod or pod template, able to land on this sandbox's synthetic nodes and on no others."""
-        confinement = {
-            "nodeSelector": {SANDBOX_LABEL: self.name},
-            "tolerations": [{"key": SANDBOX_LABEL, "value": self.name, "effect": "NoSchedule"}],
-        }
-        return merged(self.pods.completed(manifest), {"spec": confinement})
+        confined = confine(self.pods.completed(manifest), self.name, self.synthetic.foreign_tolerations())
+        if self._has_limit_range:
+            return confined
+        return without_default_requests(confined, self.synthetic.written.values())
 
     def submit(self, manifest: Manifest) -> Manifest:
         """Create a confined pod once the scheduler knows the nodes, without waiting for its answer."""
@@ -94,9 +111,9 @@ class Sandbox:
         sent = self.confined(manifest)
         created = self.pods.create(sent)
         self._sent[name_of(created)] = sent
-        asked, stored = ([each["image"] for each in containers_of(pod)] for pod in (sent, created))
-        if asked != stored and any(node["status"].get("images") for node in self.synthetic.written.values()):
-            raise EnvironmentFault(f"admission changed the pod's images from {asked} to {stored}")
+        if not self.cluster.offers(Need.DISPOSABLE):
+            skip_if_altered(of_fit(sent, created, self.synthetic.written.values()))
+            skip_if_altered(() if self._has_limit_range else of_requests(sent, created))
         return created
 
     def schedule(self, manifest: Manifest) -> Decision:
@@ -156,6 +173,7 @@ class Sandbox:
         With no log the scores are inferred from placements, which removes the pod. For that,
         `expected` must have every plugin whose score differs between the nodes.
         """
+        self._check_claim(decision, expected)
         decision.expected |= {plugin: dict(scores) for plugin, scores in expected.items()}
         if decision.node is None:
             raise WrongBehaviour(f"expected scores, but the pod was not placed: {decision.message}")
@@ -187,19 +205,48 @@ class Sandbox:
         if self.record.evidence is Evidence.OBSERVED:
             self.record.evidence = evidence
 
-    def _open_namespace(self, cleanup: ExitStack) -> None:
-        cleanup.callback(self._close_namespace)
-        metadata = {"name": self.name, "labels": self.labels}
-        self.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-        if self.cluster.shared:
-            # Pods are refused until this account exists, and its controller may be slow.
-            metadata = {"name": "default", "namespace": self.name, "labels": self.labels}
-            with unless(HTTPStatus.CONFLICT):
-                self.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+    @property
+    def _has_limit_range(self) -> bool:
+        """Whether the case itself has asked for default requests."""
+        return any(created["kind"] == "LimitRange" for created in self.created)
 
-    def _close_namespace(self) -> None:
-        if self.cluster.score_log:
-            self.cluster.score_log.forget(self.name)
+    def _explain_failure(self) -> None:
+        self.pods.check_scheduler()
+        if self.cluster.shared and self.synthetic.written:
+            check_for_contenders(self.api, self.synthetic.written)
+
+    def _check_claim(self, decision: Decision, expected: Expected) -> None:
+        if not expected or not all(expected.values()):
+            raise BadInput("assert_scores was given no score to check")
+        for plugin in expected.keys() - DEFAULT_WEIGHTS.keys():
+            raise BadInput(f"assert_scores knows no plugin {plugin!r}; use {', '.join(DEFAULT_WEIGHTS)}")
+        known = [*self.synthetic.written, *(decision.weighted or ())]
+        if unknown := {*scores for scores in expected.values()}.difference(known):
+            for name in unknown.difference(map(name_of, self.api.items(NODES))):
+                raise BadInput(
+                    f"assert_scores knows no node {name!r}; there are: {', '.join(sorted({*known}))}"
+                )
+
+    def _open_namespace(self, cleanup: ExitStack) -> None:
+        metadata = {"name": self.name, "labels": self.labels}
+        namespace = self.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        cleanup.callback(self._close_namespace, namespace)
+        if self.cluster.shared:
+            with unless(HTTPStatus.CONFLICT):
+                self.api.create(default_service_account(self.name))
+
+    def _close_namespace(self, namespace: Manifest) -> None:
         # An empty one affects nothing, and a private control plane has no controller to finish its removal.
         if self.cluster.shared:
-            self.api.delete(f"{NAMESPACES}/{self.name}")
+            self.api.delete_own(namespace)
+        if self.cluster.score_log:
+            self.cluster.score_log.forget(self.name)
+
+
+def default_service_account(namespace: str) -> Manifest:
+    """Pods are refused until it exists, and its controller may be slow."""
+    return {
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": "default", "namespace": namespace},
+    }

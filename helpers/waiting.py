@@ -1,5 +1,6 @@
 """Waiting for a fact (`eventually`), and checking that one stays true (`consistently`)."""
 
+import dis
 import math
 import reprlib
 import time
@@ -7,11 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
+from types import CodeType
 from typing import ClassVar
 
 import tenacity
 
-from kubeplace.helpers.errors import WrongBehaviour
+from kubeplace.helpers.errors import BadInput, WrongBehaviour
 
 __tracebackhide__ = True
 
@@ -93,12 +97,32 @@ class _Observer[T]:
         return "\n  ".join(lines)
 
 
+def default_condition(observe: Callable[..., object]) -> Callable[[object], bool]:
+    """An observation holds if it is true. A function that has no result at all holds by not raising.
+
+    The result alone cannot tell the two apart: None is also how a search says "not yet".
+    """
+    while isinstance(observe, partial):
+        observe = observe.func
+    code = getattr(observe, "__code__", None)
+    return (lambda _: True) if code and code.co_name != "<lambda>" and _returns_nothing(code) else bool
+
+
+@cache
+def _returns_nothing(code: CodeType) -> bool:
+    return all(
+        before.argrepr == "None" and before.opname.startswith("LOAD_") and not step.is_jump_target
+        for before, step in pairwise(dis.get_instructions(code))
+        if step.opname == "RETURN_VALUE"
+    )
+
+
 def eventually[T](
     observe: Callable[[], T],
-    holds: Callable[[T], object] = bool,
+    holds: Callable[[T], object] | None = None,
     *,
     what: str,
-    within: Deadline,
+    within: Deadline | float,
     every: float = 0.02,
     tolerate: tuple[type[Exception], ...] = (),
     blame: type[Exception] = WrongBehaviour,
@@ -109,11 +133,14 @@ def eventually[T](
 
     A failed assertion or a tolerated error in `observe` means "not yet". Other errors pass through.
     """
-    observer = _Observer(observe, now)
+    observer, holds = _Observer(observe, now), holds or default_condition(observe)
+    if not isinstance(within, Deadline | int | float):
+        raise BadInput(f"within= takes a number of seconds or a Deadline, not {within!r}")
+    deadline = within if isinstance(within, Deadline) else Deadline(f"{within:g} s", within)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type((AssertionError, *tolerate))
         | tenacity.retry_if_result(lambda value: not holds(value)),
-        stop=lambda _: observer.looked_after(within.seconds),
+        stop=lambda _: observer.looked_after(deadline.seconds),
         wait=tenacity.wait_fixed(every),
         sleep=pause,  # type: ignore[arg-type]
     )
@@ -122,13 +149,13 @@ def eventually[T](
     except Hopeless:
         raise blame(observer.account(f"gave up waiting for {what}")) from None
     except tenacity.RetryError:
-        headline = f"timed out waiting for {what} (the {within.name} deadline, see --timeout-scale)"
+        headline = f"timed out waiting for {what} (the {deadline.name} deadline, see --timeout-scale)"
         raise blame(observer.account(headline)) from None
 
 
 def consistently[T](
     observe: Callable[[], T],
-    holds: Callable[[T], object] = bool,
+    holds: Callable[[T], object] | None = None,
     *,
     what: str,
     during: float,
@@ -137,7 +164,7 @@ def consistently[T](
     pause: Callable[[float], object] = time.sleep,
 ) -> T:
     """Return the last observation if every one held for `during` seconds; fail on the first that doesn't."""
-    observer = _Observer(observe, now)
+    observer, holds = _Observer(observe, now), holds or default_condition(observe)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_result(lambda value: bool(holds(value))),
         stop=lambda _: observer.looked_after(during),

@@ -11,7 +11,7 @@ import urllib3
 from kubeplace.helpers.api import Api, ApiError, NoAnswer, items_of
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.paths import Manifest, name_of
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.waiting import Deadline, default_condition, eventually
 
 __tracebackhide__ = True
 
@@ -23,10 +23,14 @@ _LOOK_EVERY = 0.25
 class Watch:
     """The objects at `path` by name, kept current by a thread that lists again whenever its stream breaks.
 
-    `deleted` holds the last state of each object that was seen to go.
+    `deleted` holds the last state of each object that was seen to go. `on_change` is given every state
+    that is seen, mostly on that thread.
     """
 
-    def __init__(self, api: Api, path: str, **selectors: str) -> None:
+    def __init__(
+        self, api: Api, path: str, on_change: Callable[[Manifest], object] = bool, **selectors: str
+    ) -> None:
+        self._on_change = on_change
         self._api, self._path, self._selectors = api, path, selectors
         self._objects: dict[str, Manifest] = {}
         self.deleted: dict[str, Manifest] = {}
@@ -47,10 +51,10 @@ class Watch:
     def until[T](
         self,
         observe: Callable[[dict[str, Manifest]], T],
-        holds: Callable[[T], object] = bool,
+        holds: Callable[[T], object] | None = None,
         *,
         what: str,
-        within: Deadline,
+        within: Deadline | float,
         blame: type[Exception] = WrongBehaviour,
     ) -> T:
         """`eventually`, woken by each change."""
@@ -59,7 +63,7 @@ class Watch:
             self._changed.clear()
             return observe(self.current())
 
-        pause = self._changed.wait
+        pause, holds = self._changed.wait, holds or default_condition(observe)
         return eventually(look, holds, what=what, within=within, every=_LOOK_EVERY, pause=pause, blame=blame)
 
     def close(self) -> None:
@@ -77,6 +81,8 @@ class Watch:
     def _list(self) -> None:
         listing = self._api.get(self._path, **self._selectors)
         objects = {name_of(item): item for item in items_of(listing)}
+        for item in objects.values():
+            self._on_change(item)
         self.deleted.update((name, last) for name, last in self._objects.items() if name not in objects)
         self._objects, self._version = objects, listing["metadata"]["resourceVersion"]
         self._changed.set()
@@ -119,6 +125,7 @@ class Watch:
             return False
         changed = event["object"]
         self._version = changed["metadata"]["resourceVersion"]
+        self._on_change(changed)
         if event["type"] == "DELETED":
             self.deleted[name_of(changed)] = changed
             self._objects.pop(name_of(changed), None)

@@ -8,6 +8,8 @@ from typing import NoReturn, override
 lazy from importlib.metadata import version
 
 from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
+from kubeplace.runner.output import Output
+from kubeplace.runner.status import Status
 
 COMMANDS = frozendict(
     run="run the suites; takes pytest's arguments",
@@ -18,7 +20,6 @@ COMMANDS = frozendict(
     diff="show what changed between two reports",
     rbac="print the least rights that a run on an existing cluster needs",
 )
-INTERRUPTED, ENVIRONMENT_FAILED, BAD_INPUT = 2, 3, 4
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,13 +40,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def status_of(command: Callable[[list[str]], int], arguments: list[str]) -> int:
     """Run a command. Bad input or a broken environment is one line and a status, with no traceback."""
+    Output.install()
     try:
-        return command(arguments)
+        status = command(arguments)
+        sys.stdout.flush()
+        # A reader that has seen enough, such as `head`, is no fault.
+        if Output.failure and not isinstance(Output.failure, BrokenPipeError):
+            raise EnvironmentFault(f"cannot write the output: {Output.failure.strerror}")
     except (BadInput, EnvironmentFault, Unavailable) as error:
         print(f"kubeplace: {error}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, BadInput) else ENVIRONMENT_FAILED
+        return Status.BAD_INPUT if isinstance(error, BadInput) else Status.ENVIRONMENT_FAILED
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return Status.INTERRUPTED
+    return status
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -31,8 +31,6 @@ class Lifecycle:
         started = (each for each in config.invocation_params.plugins or () if isinstance(each, Target))
         self.target: Target = next(started, None) or target_for(settings)
         self.header: str | None = None
-        self.problems: list[str] = []
-        """Faults of the target outside any case."""
         self._cluster: Cluster | None = None
         self._fault: ClusterDown | None = None
         if handed := getattr(config, "workerinput", {}).get("kubeplace"):
@@ -154,7 +152,6 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         if wanted and runs_cases(config):
             lifecycle.target.start()
     except (BadInput, EnvironmentFault) as fault:
-        lifecycle.problems.append(str(fault))
         if not is_worker(config):  # a worker's first case reports it
             raise pytest.UsageError(str(fault)) from fault
 

@@ -77,6 +77,13 @@ def add_run_options(add: AddOption) -> None:
         "--windows-image", metavar="IMAGE", default=Workloads.windows_image, help="what real Windows pods run"
     )
     add("--image-pull-secret", metavar="[NAMESPACE/]NAME", help="a secret to copy for pulling those images")
+    add(
+        "--cpu-tolerance",
+        metavar="PERCENT",
+        type=_percent,
+        default=Workloads.cpu_tolerance,
+        help=f"how far over its CPU limit a pod may go (default: {Workloads.cpu_tolerance})",
+    )
     add_timeout_option(add)
 
 
@@ -112,6 +119,7 @@ def settings_from(options: argparse.Namespace) -> Settings:
             image_pull_secret=given.get("image_pull_secret"),
             node_selectors=tuple(map(_selector, given.get("node_selector", []))),
             tolerate=tuple(given.get("tolerate", [])),
+            cpu_tolerance=given.get("cpu_tolerance", Workloads.cpu_tolerance),
         ),
         kind=_kind_choices(given, version),
         report_dir=_path(given, "report_dir"),
@@ -165,6 +173,12 @@ def _selector(text: str) -> dict[str, str]:
     if not all(key.strip() and equals and "!" not in key for key, equals, _ in pairs):
         raise BadInput(f"--node-selector takes KEY=VALUE pairs, not {text!r}")
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _percent(text: str) -> float:
+    if not 1 <= (percent := _positive(text.removesuffix("%"))) <= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 1 to 100")
+    return percent
 
 
 def _positive(text: str) -> float:

@@ -17,6 +17,7 @@ pytest_plugins = [
     "kubeplace.runner.karmada",
     "kubeplace.runner.generating",
     "kubeplace.runner.reporting",
+    "kubeplace.runner.judgement",
     "kubeplace.runner.deviations",
     "kubeplace.runner.exports",
     "kubeplace.runner.pools",

@@ -1,6 +1,5 @@
 """Collecting scenario files as cases. They run on a private control plane, whatever the target."""
 
-import json
 import re
 import warnings
 from collections.abc import Callable, Generator, Iterator
@@ -14,24 +13,16 @@ import pytest
 from kubeplace.clusters.stage import Stage
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.explaining.judging import judge, world_for
-from kubeplace.helpers.explaining.scenario import Written, read_scenarios
+from kubeplace.helpers.explaining.scenario import Written, is_scenario, read_scenarios
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.runner.ids import id_of
-from kubeplace.runner.lifecycle import LIFECYCLE, is_worker, uncaptured
+from kubeplace.runner.lifecycle import LIFECYCLE, uncaptured
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_BYTES_SEARCHED = 4 << 20
-_KIND = re.compile(r"""(?im)(?:^|[{,])[ \t]*["']?kind["']?: *["']?KubeplaceScenario""")
-_SECTION = re.compile(r"(?m)^(nodes|pods|expect):")
 
 
 class ScenarioNote(UserWarning):
     """Something that could make the user's cluster answer differently."""
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    if not is_worker(config):
-        config.pluginmanager.register(_Mistakes(), "kubeplace-scenario-mistakes")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -44,15 +35,6 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         parent, path=file_path, nodeid=id_of(file_path, parent.config)
     )
     return collector
-
-
-def is_scenario(path: Path) -> bool:
-    """Judged by its text, so that one with a syntax error or a misspelt kind is an error, not passed over."""
-    with path.open("rb") as stream:
-        start = stream.read(_BYTES_SEARCHED)
-    text = start.decode(json.detect_encoding(start), errors="replace")
-    sections = set(_SECTION.findall(text))
-    return bool(_KIND.search(text)) or ("expect" in sections and len(sections) > 1)
 
 
 class ScenarioFile(pytest.File):
@@ -105,26 +87,10 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if isinstance(item, ScenarioCase) and call.excinfo:
-        report.scenario_mistake = call.excinfo.errisinstance(BadInput)  # type: ignore[attr-defined]
-        if report.failed and call.excinfo.errisinstance((AssertionError, ClusterDown)):
-            report.longrepr = str(call.excinfo.value)  # no Python of the user's is involved
+    error = call.excinfo.value if call.excinfo else None
+    if isinstance(item, ScenarioCase) and report.failed and isinstance(error, AssertionError | ClusterDown):
+        report.longrepr = str(error)  # no Python of the user's is involved
     return report
-
-
-class _Mistakes:
-    """A mistake in a scenario is bad input, so the run ends with status 4."""
-
-    def __init__(self) -> None:
-        self._seen = False
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._seen |= getattr(report, "scenario_mistake", False)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._seen and session.exitstatus == pytest.ExitCode.TESTS_FAILED:
-            session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
 
 def _in_id(name: str) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from kubeplace.runner.output import Output
 from kubeplace.suites import SUITES
 
 pytest_plugins = ["kubeplace.runner.plugin"]
@@ -24,6 +25,12 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config.cwd_relative_nodeid = lambda nodeid: nodeid  # type: ignore[method-assign]
     if terminal := config.pluginmanager.get_plugin("terminalreporter"):
         terminal.startpath = config.rootpath
+
+
+def pytest_runtest_logfinish() -> None:
+    """With nobody reading, as after `| head`, stop as for Ctrl-C."""
+    if Output.failure:
+        raise KeyboardInterrupt
 
 
 def _located(argument: str) -> str:

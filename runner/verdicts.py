@@ -1,6 +1,5 @@
-"""Telling wrong behaviour from a broken environment, for each case and in the exit status."""
+"""Telling wrong behaviour from a broken environment, for each case."""
 
-from collections import Counter
 from collections.abc import Generator
 
 import pytest
@@ -9,20 +8,17 @@ from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Ne
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.waiting import guarded
 from kubeplace.runner.items import is_case
-from kubeplace.runner.lifecycle import LIFECYCLE, is_dry, is_worker
+from kubeplace.runner.lifecycle import is_worker
 from kubeplace.runner.reports.model import Verdict
 
 RECORD = pytest.StashKey[CaseRecord]()
+REFUSAL = "kubeplace_refusal"
+"""The key under which a worker hands the main process a complaint about the options."""
 WRONG_BEHAVIOUR = (AssertionError, pytest.fail.Exception)
 
 
 def required_markers(config: pytest.Config) -> list[str]:
     return [name.strip() for given in config.option.require for name in given.split(",")]
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    if not is_worker(config):
-        config.pluginmanager.register(ExitStatus(), "kubeplace-exit-status")
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
@@ -31,7 +27,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             complaint = f"--require {name}: no selected case has that marker"
             if not is_worker(session.config):
                 raise pytest.UsageError(complaint)
-            session.config.workeroutput["kubeplace_refusal"] = complaint  # type: ignore[attr-defined]
+            session.config.workeroutput[REFUSAL] = complaint  # type: ignore[attr-defined]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,7 +42,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if refusal := getattr(item.config, "workeroutput", {}).get("kubeplace_refusal"):
+    if refusal := getattr(item.config, "workeroutput", {}).get(REFUSAL):
         raise ClusterDown(refusal)
 
 
@@ -57,16 +53,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     try:
         with guarded(*record.guards):
             yield
-    except Exception, pytest.fail.Exception:
-        _check_environment(record)
+    except (Exception, pytest.fail.Exception) as error:
+        record.check_environment(error)
         raise
-    _check_environment(record)
-
-
-def _check_environment(record: CaseRecord) -> None:
-    """A dead process or a lost node explains a wrong result, and voids a right one."""
-    for check in (*record.guards, *record.checks):
-        check()
+    record.check_environment()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -123,53 +113,3 @@ def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] 
     if verdict == Verdict.ERROR:
         return "error", "E", "ERROR"
     return ("failed", "F", "FAILED") if verdict == Verdict.FAILED else None
-
-
-class ExitStatus:
-    """1 for wrong behaviour, 3 when only the environment failed, 5 when no selected case could run."""
-
-    def __init__(self) -> None:
-        self._verdicts: Counter[str] = Counter()
-        self._refusal: str | None = None
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" or not report.passed:
-            # Another project's own tests count as pytest counts them.
-            plain = Verdict.FAILED if report.failed else Verdict.PASSED
-            if report.when not in ("setup", "call", "teardown"):  # xdist lost the worker
-                plain = Verdict.ERROR
-            self._verdicts[getattr(report, "verdict", plain)] += 1
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: object) -> None:
-        self._refusal = getattr(node, "workeroutput", {}).get("kubeplace_refusal", self._refusal)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        try:
-            return (yield)
-        except KeyboardInterrupt as stop:
-            # xdist reports a worker's request to stop as if the user had interrupted the run.
-            if type(stop) is not KeyboardInterrupt and str(stop).startswith("stopping: "):
-                session.shouldfail = str(stop)
-                raise session.Failed(str(stop)) from None
-            raise
-        finally:
-            if self._refusal:
-                raise pytest.UsageError(self._refusal)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        yield  # fixtures of an interrupted case are torn down in here
-        try:
-            session.config.stash[LIFECYCLE].target.close()
-        except EnvironmentFault as fault:
-            self._verdicts[Verdict.ERROR] += 1
-            session.config.stash[LIFECYCLE].problems.append(str(fault))
-        judged = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        if not judged or is_dry(session.config) or self._verdicts[Verdict.FAILED]:
-            return
-        if self._verdicts[Verdict.ERROR]:
-            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
-        elif self._verdicts.keys() == {Verdict.SKIPPED}:
-            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED

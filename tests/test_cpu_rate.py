@@ -101,3 +101,17 @@ def test_spare_cpu_is_shared_among_a_nodes_burners():
 
 def test_no_pass_before_the_witness_has_reported():
     assert judge(steady(0.5, [0, 120]), Usage(), 120) is Finding.TOO_SOON
+
+
+@seeded
+@given(st.floats(0, 60), st.integers(1, 15), windows)
+def test_a_burner_that_is_slow_to_start_passes_a_window_after_it_burns(idle, period, window):
+    times = range(0, int(idle) + 3 * period + max(window, 42), period)
+    burner = usage(*((moment, 0.5 * max(moment - idle, 0)) for moment in times))
+    assert findings(burner, times, window)[-1] is Finding.HELD
+    assert burner.burning.samples[0].second >= idle - period - 1
+
+
+@pytest.mark.parametrize(("cores", "finding"), [(0.56, Finding.HELD), (0.62, Finding.EXCEEDED)])
+def test_a_wider_bound(cores, finding):
+    assert judge(steady(cores, [0, 120]), steady(1, [0, 120]), 120, bound=0.6) is finding

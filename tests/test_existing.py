@@ -18,7 +18,7 @@ from kubeplace.helpers.waiting import eventually
 
 from driving import KUBEPLACE, PATIENCE, scheduler_config
 from relay import relay
-from tenants import TenantsCluster
+from tenants import TenantsCluster, existing
 
 pytestmark = pytest.mark.xdist_group("existing")
 
@@ -32,10 +32,6 @@ def theirs(tmp_path_factory):
     with closing(TenantsCluster(tmp_path_factory.mktemp("theirs"), release=RELEASE)) as cluster:
         yield cluster
         cluster.assert_as_before()
-
-
-def existing(kubeconfig, consent=True):
-    return "--target=existing", f"--kubeconfig={kubeconfig}", *["--allow-synthetic-nodes"] * consent
 
 
 @contextmanager
@@ -79,8 +75,7 @@ def test_two_runs_at_once_pass_with_no_log_under_least_privilege(kubeplace, thei
     result = kubeplace.run(*existing(theirs.consenting), *CORE)
     assert kubeplace.finish(other).status == 0
     assert result.status == 0, result.output
-    ran = [case["evidence"] for case in result.report["cases"] if case["verdict"] != "skipped"]
-    assert ran == ["weighed"] * (14 if RELEASE == "1.29" else 15)
+    assert [case["evidence"] for case in result.report["cases"]] == ["weighed"] * 15
     assert f"{theirs.api.server}, Kubernetes v1." in result.stdout.partition("collected")[0]
     assert theirs.consenting.read_bytes() == saved
     theirs.assert_as_before()
@@ -225,7 +220,11 @@ def test_clean_removes_a_killed_run_and_spares_a_live_one(kubeplace, theirs):
         assert theirs.ours() == alive
         process.kill()
         process.wait()
-    assert kubeplace(*clean, "--dry-run").stdout.count("would remove Node") == 3
+    listed = kubeplace(*clean, "--dry-run").stdout
+    assert (listed.count("would remove Node"), listed.count("would remove ValidatingAdmissionPolicy")) == (
+        3,
+        2,
+    )
     assert theirs.ours() == alive
     assert kubeplace(*clean).status == 0
     theirs.assert_as_before()

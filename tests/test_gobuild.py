@@ -195,9 +195,11 @@ def test_a_version_must_be_a_release(kubeplace, version):
     assert result.stderr == f"kubeplace: --karmada-version {takes}, not {version!r}\n"
 
 
-def test_fetch_brings_karmadas_crds_and_can_be_repeated_in_place(kubeplace):
-    for own in ([], ["--bin-dir=out"]):
+def test_fetch_brings_karmadas_crds_beside_the_users_own_and_can_be_repeated_in_place(kubeplace):
+    mine = kubeplace.write("out/crds/mine.yaml", "kind: Mine")
+    for own in (["--bin-dir=out"], [], ["--bin-dir=out"]):
         assert kubeplace("fetch", "out", "--only=karmada-webhook", *own).status == 0
         assert len(crd_files(kubeplace.cwd / "out/crds")) == 9
+        assert mine.read_text() == "kind: Mine"
     said = subprocess.run([kubeplace.cwd / "out/karmada-webhook", "version"], capture_output=True, text=True)
     assert f'GitVersion:"{KARMADA.default_version}"' in said.stdout

@@ -91,8 +91,10 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         (CLEAN.replace("kind: Pod", "kind: pod"), "line 1: Kubernetes has no kind 'pod'"),
         ("[" * 500, "nested more than 100 deep"),
         (ALIAS_BOMB, "aliases repeat more than"),
+        (f"a: &a {'x' * 65536}\nb: [{'*a, ' * 30000}]", "aliases repeat more than 32 MiB"),
+        (f"a: &a {{{'x' * 1000}: 1}}\nb: [{'*a, ' * 40000}]", "aliases repeat more than 32 MiB"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_mistake_gets_the_file_the_place_and_the_cause(read, content, said):
     with pytest.raises(BadInput, match=rf"given\.yaml, .*{re.escape(said)}"):

@@ -9,8 +9,8 @@ import pytest
 
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.explaining.judging import world_for
-from kubeplace.helpers.explaining.scenario import Scenario, read_scenarios
-from kubeplace.runner.scenarios import is_scenario
+from kubeplace.helpers.explaining.scenario import Scenario, is_scenario, read_scenarios
+from kubeplace.helpers.objects import named, node, pod, priority_class
 
 from driving import CHECKOUT, scheduler_config
 
@@ -84,6 +84,52 @@ def test_a_folder_of_scenarios_runs_from_anywhere_and_every_kind_of_expectation_
     assert '"mine/frozen.yaml::every-key"' in report
     assert "Version 1 still reads." in report
     kubeplace.assert_nothing_left()
+
+
+def scenario(running=(), kind="KubeplaceScenario", **pod_spec):
+    return {
+        "kind": kind,
+        "version": 1,
+        "nodes": [named(node(), "only")],
+        "running": list(running),
+        "pods": [named(pod(images=["a"], **pod_spec), "new")],
+        "expect": [{"pod": "new", "node": "only"}],
+    }
+
+
+def test_nothing_misspelt_passes_and_no_scenario_is_passed_over(kubeplace):
+    high = priority_class("high", 5)
+    runtime = {
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": {"name": "a"},
+        "handler": "a",
+    }
+    mistakes = {
+        "class-key": (scenario([high | {"valeu": 9}]), 'unknown field "valeu"'),
+        "class-name": (scenario([high], priorityClassName="hihg"), "no PriorityClass is called 'hihg'"),
+        "runtime-key": (scenario([runtime | {"overhead": {"podFix": {}}}]), '"overhead.podFix"'),
+        "node-key": (scenario([named(pod(images=["a"], nodename="only"), "old")]), "this has nodename"),
+        "node-name": (
+            scenario([named(pod(images=["a"], nodeName="onyl"), "old")]),
+            "no node is called 'onyl'",
+        ),
+        "kind": (scenario(kind="KubeplaceScenaro"), "kind: Input should be"),
+        "other-kind": (scenario(kind="Scenario"), "kind: Input should be"),
+        "list": ([scenario()], "a scenario is a mapping"),
+    }
+    for name, (content, _) in mistakes.items():
+        kubeplace.write(f"mine/{name}.json", json.dumps(content))
+    kubeplace.write("mine/build/right.json", json.dumps(scenario([high, runtime], priorityClassName="high")))
+    kubeplace.write("mine/unrelated.json", json.dumps({"steps": [{"expect": 1, "pods": 2}]}))
+    # Root may read any file, but nobody can read this one.
+    (kubeplace.cwd / "mine/unreadable.yaml").symlink_to("/proc/self/mem")
+    mistakes["unreadable"] = None, "cannot read"
+    result = kubeplace.run("mine")
+    assert result.outcomes == dict.fromkeys(mistakes, "error") | {"right": "passed"}, result.output
+    for case in result.report["cases"]:
+        assert mistakes.get(case["id"].rpartition("::")[2], (None, ""))[1] in case["message"]
+    assert (result.status, "Traceback" in result.output) == (4, False)
 
 
 def test_scenarios_whose_names_make_one_id_all_run(kubeplace):

@@ -38,7 +38,10 @@ POOLS = {
     "held": (Behaviour(), "passed", ""),
     "over": (Behaviour(cores=0.7), "failed", "at least 0.683 cores"),
     "ignored": (Behaviour(cores=3.9, spare=0), "failed", "at least 3.807 cores"),
-    "dead": (Behaviour(cores=0), "error", "below 0.35 cores"),
+    "first-missed": (Behaviour(misses_sample=1), "passed", ""),
+    "later-missed": (Behaviour(misses_sample=2), "passed", ""),
+    "slow-start": (Behaviour(idle_seconds=75), "passed", ""),
+    "dead": (Behaviour(cores=0.001), "error", "below 0.35 cores"),
     "crowded": (Behaviour(spare=0.01), "error", "no CPU to spare"),
     "restart": (Behaviour(restarts="Error"), "failed", "restarted (Error, exit code 1)"),
     "lost": (Behaviour(restarts="Unknown"), "error", "when its node or runtime restarted"),
@@ -131,6 +134,16 @@ def test_each_pool_gets_its_own_verdict(simulation, kubeplace):
     assert [spec["activeDeadlineSeconds"] for spec in specs] == [46 * 60] * 3
     limits = [spec["containers"][0]["resources"].get("limits") for spec in specs]
     assert limits == [{"cpu": "500m", "memory": "1Gi"}] * 2 + [None]
+
+
+def test_the_tolerance_moves_the_bound(simulation, kubeplace):
+    simulation.kubelets.add("jumpy", Behaviour(cores=0.56))
+    run = (*simulation.options_for("cpu-limits", "basic"), *CORE_CASE, "--node-selector=pool=jumpy")
+    statuses = [
+        kubeplace.run(*run, *option).status
+        for option in ([], ["--cpu-tolerance=20%"], ["--cpu-tolerance=0.2"])
+    ]
+    assert statuses == [1, 0, 4]
 
 
 def test_missing_right_to_the_proxy_is_named(simulation, kubeplace):

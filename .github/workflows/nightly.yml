@@ -48,7 +48,7 @@ jobs:
         run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
       - run: .github/run-suites "$TARGET" --kubernetes-version="$VERSION" -n2 --report-dir=report
       - name: Run the scheduler cases as on an existing cluster, with no log
-        if: matrix.target == 'local'
+        if: matrix.target == 'local' && matrix.version != '1.29'
         run: |
           pip install --editable '.[dev]'
           KUBEPLACE_TEST_RELEASE=$VERSION pytest tests/test_existing.py -k "least_privilege or shipped_roles"

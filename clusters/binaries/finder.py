@@ -167,7 +167,9 @@ class Binaries:
 
     def _own_crds(self) -> Path | None:
         directory = self.settings.bin_dir
-        return directory / CRDS if directory and (directory / CRDS).is_dir() else None
+        return (
+            directory / CRDS if directory and any((directory / CRDS).rglob("*.karmada.io_*.yaml")) else None
+        )
 
 
 def _install(built: Path, name: str, directory: Path) -> None:

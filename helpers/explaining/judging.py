@@ -1,6 +1,7 @@
 """Holding a scenario's expectations against what the scheduler did."""
 
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS
 from kubeplace.helpers.errors import WrongBehaviour
@@ -10,6 +11,7 @@ from kubeplace.helpers.explaining.notes import listed
 from kubeplace.helpers.explaining.placement import Placement
 from kubeplace.helpers.explaining.scenario import Expectation, Written
 from kubeplace.helpers.explaining.world import Arrival, World, world_of
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES
 from kubeplace.helpers.text import printable
 
 __tracebackhide__ = True
@@ -24,6 +26,7 @@ def world_for(written: Written) -> World:
     nodes = {each.name for each in world.nodes}
     if not nodes:
         raise written.mistake("there is no Node here", "nodes")
+    _check_references(world, nodes)
     for index, expected in enumerate(written.scenario.expect):
         if not any(_concerns(expected, each) for each in world.arrivals):
             names = listed(dict.fromkeys(each.workload.full_name for each in world.arrivals))
@@ -40,6 +43,24 @@ def world_for(written: Written) -> World:
                 cause = f"no node is called {unknown[0]!r}; there are: {listed(sorted(nodes))}"
                 raise written.mistake(cause, "expect", index, key)
     return world
+
+
+def _check_references(world: World, nodes: set[str]) -> None:
+    """What a person wrote must name things that exist. A cluster's dump may well have loose ends."""
+    for pod in world.left_out:
+        if pod.dumped or pod.manifest.get("status", {}).get("phase") == "Pending":
+            continue
+        if node := pod.spec.get("nodeName"):
+            raise pod.mistake(f"no node is called {node!r}; there are: {listed(sorted(nodes))}")
+        close = get_close_matches("nodeName", pod.spec, 1, 0.8)
+        raise pod.mistake(f"a running pod needs spec.nodeName{f', and this has {close[0]}' if close else ''}")
+    for kind, field in (("PriorityClass", "priorityClassName"), ("RuntimeClass", "runtimeClassName")):
+        given = [entry.name for entry in world.classes if entry.kind == kind]
+        for pod in (*world.running, *(arrival.pod for arrival in world.arrivals)):
+            name = pod.spec.get(field)
+            # With no class of the kind given at all, none was misspelt, and a note says what is assumed.
+            if name and given and not pod.dumped and name not in (*given, *SYSTEM_PRIORITIES):
+                raise pod.mistake(f"no {kind} is called {name!r}; there are: {listed(given)}")
 
 
 def judge(written: Written, placements: Sequence[Placement]) -> None:

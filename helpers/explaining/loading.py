@@ -12,7 +12,7 @@ from kubeplace.helpers.explaining.fitting import drop_merged_keys
 from kubeplace.helpers.explaining.manifests import WORKLOADS, Entry
 from kubeplace.helpers.explaining.notes import Notes
 from kubeplace.helpers.explaining.world import Arrival, World
-from kubeplace.helpers.objects import containers_of
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES, containers_of
 from kubeplace.helpers.parallel import in_parallel
 from kubeplace.helpers.paths import Manifest, collection, path_of
 
@@ -43,6 +43,12 @@ class Loader:
             drop_merged_keys(spec)
             pods.append(pod.having(spec=spec, status={}).manifest)
         return pods
+
+    def check_spelling(self, entries: Iterable[Entry], notes: Notes) -> None:
+        """Of objects that will not be loaded. A system class is there already, and may not be made."""
+        for entry in entries:
+            if not entry.dumped and entry.name not in SYSTEM_PRIORITIES:
+                self._send(entry, notes, tolerate=_INVALID, dryRun="All")
 
     def load(self, world: World, pods: Iterable[Manifest], notes: Notes) -> None:
         """Create the cluster as it stands. `pods` are those to come."""

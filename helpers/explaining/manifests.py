@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import yaml
 
-from kubeplace.helpers.documents import Document, Place, describe, dotted, parse
+from kubeplace.helpers.documents import Document, Place, describe, parse, shaped
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import MIB
 from kubeplace.helpers.paths import Manifest
@@ -88,7 +88,6 @@ _THEIR_KINDS = {
     *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "DaemonSet", "Endpoints", "Event"),
     *("LimitRange", "List", "PodTemplate", "ResourceQuota", "Secret", "ServiceAccount"),
 }
-_WANTED = {dict: "a mapping", list: "a list", str: "text", int: "a whole number"}
 # What one API server adds to an object, and another would refuse or never let go of.
 _BOOKKEEPING = (
     *("creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers"),
@@ -206,7 +205,7 @@ def _entry(value: Manifest, origin: str) -> Entry:
     value = value | {"kind": (kind := _kind_of(value))}
     if value.get("apiVersion") in _CLOSED_GROUPS and kind not in _THEIR_KINDS:
         raise BadInput(printable(f"{origin}: Kubernetes has no kind {kind!r}"))
-    manifest = _shaped(value, {"apiVersion": str, "metadata": _METADATA, **_SHAPES.get(kind, {})}, (), origin)
+    manifest = shaped(value, {"apiVersion": str, "metadata": _METADATA, **_SHAPES.get(kind, {})}, (), origin)
     given = manifest.get("metadata", {})
     metadata = {key: part for key, part in given.items() if key not in _BOOKKEEPING}
     metadata["name"] = given.get("name") or given.get("generateName", "").rstrip("-")
@@ -232,19 +231,3 @@ def _kind_of(value: Manifest) -> str:
     # Such as OpenKruise's StatefulSet, which makes its pods as the original does.
     makes_pods = kind in WORKLOADS and isinstance(spec := value.get("spec"), dict) and "template" in spec
     return f"{kind}.{group}" if foreign and not makes_pods and kind in _THEIR_KINDS else kind
-
-
-def _shaped(value: Any, shape: Any, place: Place, origin: str) -> Any:
-    """The value, checked against the shape, and without the nulls that stand for absent fields."""
-    wanted: Any = shape if isinstance(shape, type) else type(shape)
-    if value.__class__ != wanted:
-        raise BadInput(printable(f"{origin}: {dotted(place)} must be {_WANTED[wanted]}"))
-    if isinstance(shape, list):
-        return [_shaped(item, shape[0], (*place, index), origin) for index, item in enumerate(value)]
-    if isinstance(shape, dict):
-        return {
-            key: _shaped(part, shape[key], (*place, key), origin) if key in shape else part
-            for key, part in value.items()
-            if part is not None
-        }
-    return value

@@ -1,22 +1,34 @@
 """The scenario file format. Users keep these files, so whatever version 1 accepts must stay accepted."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from kubeplace.helpers.documents import Document, dotted
+from kubeplace.helpers.documents import Document, dotted, parse
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.explaining.manifests import Entry, entries_at, read_documents, read_manifests
+from kubeplace.helpers.explaining.manifests import (
+    MAX_FILE_BYTES,
+    Entry,
+    entries_at,
+    read_documents,
+    read_manifests,
+)
 from kubeplace.helpers.text import printable
 
 Text = Annotated[str, Field(min_length=1)]
 Source = Text | dict[str, Any]
 _SOURCES = "Each item is a manifest, or the path of a file of them, relative to this file."
+_KIND = re.compile(r"""(?im)(?:^|[{,-])[ \t]*["']?kind["']?\s*:\s*["']?Kubeplace""")
+_EXPECT = re.compile(r"""expect["']?\s*:""")
+_TOP_LEVEL_KEY = re.compile(r"(?m)^(\w+):")
 
 
 class _Strict(BaseModel):
@@ -91,6 +103,26 @@ class Written:
         return BadInput(_located(self.path, self.document, place, cause))
 
 
+def is_scenario(path: Path) -> bool:
+    """Whether the file is meant as one. A mistake in it must then be an error, and not hide the file."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES)
+    except OSError:
+        return True  # it may be one, and reading it will say what is wrong
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if _KIND.search(text):
+        return True
+    if not _EXPECT.search(text):
+        return False
+    try:
+        values = [document.value for document in parse(content)]
+    except yaml.YAMLError:
+        values = [dict.fromkeys(_TOP_LEVEL_KEY.findall(text))]
+    tops = (*(value if isinstance(value, list) else [value]) for value in values)
+    return any(isinstance(top, dict) and "expect" in top and top.keys() & {"nodes", "pods"} for top in tops)
+
+
 def read_scenarios(path: Path) -> list[Written]:
     found: dict[str, Written] = {}
     for document in read_documents(path, str(path)):
@@ -118,7 +150,7 @@ def _first_mistake(path: Path, document: Document, invalid: ValidationError) -> 
         close = get_close_matches(str(place[-1]), keys, 1)
         cause = f"unknown key; did you mean {close[0]}?" if close else f"unknown key; use {', '.join(keys)}"
     elif error["type"] == "model_type":
-        cause = "this must be a mapping"
+        cause = "this must be a mapping" if place else "a scenario is a mapping; put `---` between several"
     elif place == ("version",):
         cause = "this release of kubeplace reads `version: 1`"
     elif len(place) > 2 and place[0] != "expect":

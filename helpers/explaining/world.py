@@ -34,7 +34,8 @@ _LOADED = {
     "PodDisruptionBudget": "policy/v1",
     "Service": "v1",
 }
-_USED = {"Node", "Pod", "PriorityClass", "RuntimeClass", *_LOADED}
+_CLASSES = {"PriorityClass": "scheduling.k8s.io/v1", "RuntimeClass": "node.k8s.io/v1"}
+_USED = {"Node", "Pod", *_CLASSES, *_LOADED}
 _NO_BEARING = {
     *("ClusterRole", "ClusterRoleBinding", "ConfigMap", "Ingress", "NetworkPolicy"),
     *("Role", "RoleBinding", "Secret", "ServiceAccount"),
@@ -54,7 +55,11 @@ class World:
     running: list[Entry] = field(default_factory=list)
     others: list[Entry] = field(default_factory=list)
     """Whatever else the scheduler reads."""
+    classes: list[Entry] = field(default_factory=list)
+    """Priority and runtime classes. They have been applied to the pods, and are only to be checked."""
     arrivals: list[Arrival] = field(default_factory=list)
+    left_out: list[Entry] = field(default_factory=list)
+    """Pods that were given as running, but have no node here."""
     notes: Notes = field(default_factory=Notes)
 
 
@@ -72,6 +77,9 @@ def world_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> World:
     known = _distinct(each for each in described if each.kind in _USED or each.kind in SPREAD_OWNERS)
     fitter = Fitter(known, world.notes)
     world.nodes = [each.having(apiVersion="v1") for each in known.values() if each.kind == "Node"]
+    world.classes = [
+        given.having(apiVersion=_CLASSES[given.kind]) for given in known.values() if given.kind in _CLASSES
+    ]
     counts = [max(replica_count(each), 1) for each in workloads]
     _within(len(world.nodes), MAX_NODES, "nodes")
     _within(sum(counts), MAX_ARRIVALS, "pods to place")
@@ -139,8 +147,10 @@ def _running(world: World, known: Known, workloads: Sequence[Entry]) -> list[Ent
                 world.notes.add("running pods were taken off their nodes, to be placed anew", pod.full_name)
         elif not node:
             world.notes.add("pods with no nodeName are not running, and were left out", pod.full_name)
+            world.left_out.append(pod)
         elif ("Node", "", node) not in known:
             world.notes.add("pods on nodes that were not given were left out", f"{pod.full_name} ({node})")
+            world.left_out.append(pod)
         else:
             running.append(pod)
     return running

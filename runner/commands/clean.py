@@ -41,7 +41,7 @@ def _clean(api: Api, run: Run, *, dry: bool) -> None:
         return
     if not dry:
         run.remove(api)
-    for leftover in run.objects:
+    for leftover in run.objects.values():
         print(f"{'would remove' if dry else 'removed'} {leftover['kind']} {name_of(leftover)}")
 
 

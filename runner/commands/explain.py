@@ -3,7 +3,6 @@
 import argparse
 import gc
 import json
-import signal
 from contextlib import closing
 
 from kubeplace.clusters.stage import Stage
@@ -33,7 +32,6 @@ def main(arguments: list[str]) -> int:
         stage.start()
         world = _read(options)
         placements, versions = stage.play(world), stage.versions
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # for `| head`
     if options.output == "json":
         pods = [as_json(each) for each in placements]
         answer = {"formatVersion": FORMAT_VERSION, "versions": versions, "pods": pods}

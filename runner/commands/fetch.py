@@ -46,5 +46,8 @@ def _install(source: Path, destination: Path) -> None:
 
 
 def _install_crds(source: Path, destination: Path) -> None:
-    shutil.rmtree(destination, ignore_errors=True)
-    source.copy(destination)
+    """Beside whatever the directory holds already, which may be the user's own."""
+    for file in source.rglob("*.yaml"):
+        copy = destination / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        _install(file, copy)

@@ -8,14 +8,14 @@ from contextlib import ExitStack
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.text import aligned
-from kubeplace.runner.cli import ENVIRONMENT_FAILED, parser_for
+from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import add_program_options
 from kubeplace.runner.proof.catalogue import SABOTAGES
 from kubeplace.runner.proof.means import Sabotage
 from kubeplace.runner.proof.trials import Proof, Results, Trials, all_of, any_of, having
 from kubeplace.runner.reports.model import Verdict
+from kubeplace.runner.status import Status
 
-NOT_PROVED, NOTHING_RAN = 1, 5
 _OWN_OPTIONS = ("quick", "only", "k", "jobs", "list")
 
 
@@ -94,10 +94,10 @@ def _refuse(baseline: Results) -> int:
         print(f"{baseline[case].verdict}: {case}: {baseline[case].message}")
     if having(baseline, Verdict.FAILED, Verdict.ERROR):
         print("not proved: the cases must pass with nothing broken")
-        return NOT_PROVED if having(baseline, Verdict.FAILED) else ENVIRONMENT_FAILED
+        return Status.WRONG_BEHAVIOUR if having(baseline, Verdict.FAILED) else Status.ENVIRONMENT_FAILED
     if not Proof(baseline, {}).runnable:
         print("not proved: no selected case can run on this target")
-        return NOTHING_RAN
+        return Status.NOTHING_RAN
     return 0
 
 
@@ -131,4 +131,4 @@ def _conclude(proof: Proof, *, partial: bool) -> int:
         print("not proved: some cases never failed")
     else:
         return 0
-    return NOT_PROVED
+    return Status.WRONG_BEHAVIOUR

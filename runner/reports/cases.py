@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
+from kubeplace.helpers.api import ApiError
 from kubeplace.helpers.decision import DEFAULT_WEIGHTS, Decision
-from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.errors import BadInput, EnvironmentFault, KnownDefect
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner.lifecycle import suites_folder
 from kubeplace.runner.reports.model import Case, Placement, Verdict
@@ -34,6 +35,24 @@ _SECRET = re.compile(
 def case_id(node_id: str) -> str:
     """The id without the suffix that xdist gives to grouped cases."""
     return _GROUP_SUFFIX.sub("", node_id)
+
+
+def of_plain_test(report: pytest.TestReport) -> Case:
+    """Another project's own test, which counts as pytest counts it."""
+    skipped = Verdict.EXPECTED_FAILURE if hasattr(report, "wasxfail") else Verdict.SKIPPED
+    verdict = Verdict.FAILED if report.failed else skipped if report.skipped else Verdict.PASSED
+    case = Case(case_id(report.nodeid), verdict, message=redacted(_message(report, None)))
+    if report.failed:
+        case.details, case.message = case.message, case.message.strip().rpartition("\n")[2]
+    return case
+
+
+def fixed_defect(item: pytest.Item, report: pytest.TestReport) -> str | None:
+    """A note, if the case has passed where a known defect was expected."""
+    for marker in item.iter_markers("xfail") if report.passed else ():
+        if marker.kwargs.get("raises") is KnownDefect and report.when == "call":
+            return f"a known defect is gone: {marker.kwargs.get('reason')} ({case_id(item.nodeid)})"
+    return None
 
 
 def statement_of(item: pytest.Item) -> str:
@@ -75,6 +94,8 @@ def describe(
     )
     if verdict.is_bad:
         case.details, case.rerun = redacted(report.longreprtext), rerun_command(item)
+    if verdict is Verdict.ERROR and _is_a_mistake(item, error):
+        case.mistake = True
     fields: dict[str, Any] = json.loads(json.dumps(asdict(case), default=str))
     return fields
 
@@ -102,10 +123,20 @@ def rerun_command(item: pytest.Item) -> str:
         and not argument.startswith(_NOT_FOR_RERUN)
         and argument not in item.config.option.file_or_dir
     ]
-    ours = item.path.resolve().is_relative_to(suites_folder(item.config))
     identity = case_id(item.nodeid)
-    selected = identity if ours else f"{item.path}::{identity.partition('::')[2]}"
+    selected = identity if _is_ours(item) else f"{item.path}::{identity.partition('::')[2]}"
     return shlex.join([*(["kubeplace", "run"] if standalone else ["pytest"]), selected, *kept])
+
+
+def _is_a_mistake(item: pytest.Item, error: BaseException | None) -> bool:
+    """Bad input, or what only a slip in a user's own Python explains."""
+    invalid = isinstance(error, ApiError) and error.status in (400, 422)
+    slip = invalid or not isinstance(error, EnvironmentFault | OSError)
+    return isinstance(error, BadInput) or (slip and item.path.suffix == ".py" and not _is_ours(item))
+
+
+def _is_ours(item: pytest.Item) -> bool:
+    return item.path.resolve().is_relative_to(suites_folder(item.config))
 
 
 def _message(report: pytest.TestReport, error: BaseException | None) -> str:

@@ -38,9 +38,17 @@ class ReportFolder:
             self._write(case.diagnostics[-1], text)
 
     def save(self, report: Report) -> None:
-        self._write("report.json", report.to_json())
-        self._write("junit.xml", junit.render(report))
-        self._write("report.html", page.render(report))
+        """If a file cannot be written, none stays, and the report is judged anew with that problem."""
+        try:
+            self._write("report.json", report.to_json())
+            self._write("junit.xml", junit.render(report))
+            self._write("report.html", page.render(report))
+        except OSError as error:
+            for name in _REPORTS:
+                with suppress(OSError):
+                    (self.path / name).unlink()
+            report.problems.append(f"cannot write the report to {self.path}: {error.strerror}")
+            report.judge(report.exit_status or 0)
 
     def _write(self, name: str, text: str) -> None:
         (self.path / name).write_text(text, errors="backslashreplace")

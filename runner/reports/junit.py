@@ -22,7 +22,7 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 def render(report: Report) -> str:
     problems = [
         Case(f"kubeplace::problem-{n}", Verdict.ERROR, message=said)
-        for n, said in enumerate(report.problems, 1)
+        for n, said in enumerate(report.faults(), 1)
     ]
     cases = [*report.cases, *problems]
     counts = Counter(_TAGS.get(case.verdict) for case in cases)

@@ -10,9 +10,11 @@ from typing import Any, Self
 lazy from pydantic import TypeAdapter, ValidationError
 
 from kubeplace.helpers.errors import BadInput
+from kubeplace.runner.status import Status
 from kubeplace.suites.markers import SUBJECTS
 
 FORMAT = 1
+_ONLY_IF_SET = ("mistake", "exit_status")
 
 
 class Verdict(StrEnum):
@@ -63,6 +65,8 @@ class Case:
     series: dict[str, Any] = field(default_factory=dict)
     rerun: str | None = None
     diagnostics: list[str] = field(default_factory=list)
+    mistake: bool | None = None
+    """True for an error that lies in the user's own case or scenario."""
 
 
 @dataclass
@@ -78,15 +82,32 @@ class Report:
     problems: list[str] = field(default_factory=list)
     """What went wrong outside any case."""
     notes: list[str] = field(default_factory=list)
+    exit_status: int | None = None
 
-    def judge(self) -> None:
-        """Set the verdict. A skip never looks like a pass, and neither does a run in which nothing ran."""
+    def judge(self, pytest_status: int = 0) -> None:
+        """Set the exit status, and the verdict, which is "failure" exactly if that status is not 0."""
         seen = {case.verdict for case in self.cases}
         absent = {Verdict.SKIPPED, Verdict.NOT_RUN}
-        if self.problems or any(each.is_bad for each in seen) or seen <= absent:
-            self.verdict = "failure"
-        else:
-            self.verdict = "partial" if seen & absent or self.interrupted else "success"
+        grounds = [
+            (Status.INTERRUPTED, self.interrupted or pytest_status == Status.INTERRUPTED),
+            (Status.BAD_INPUT, pytest_status == Status.BAD_INPUT or any(case.mistake for case in self.cases)),
+            (Status.WRONG_BEHAVIOUR, Verdict.FAILED in seen),
+            (Status.ENVIRONMENT_FAILED, Verdict.ERROR in seen or self.problems),
+            (pytest_status, pytest_status != Status.OK),
+            (Status.NOTHING_RAN, seen <= absent),
+        ]
+        self.exit_status = int(next((status for status, holds in grounds if holds), Status.OK))
+        self.verdict = "failure" if self.exit_status else "partial" if seen & absent else "success"
+
+    def faults(self) -> list[str]:
+        """Why the run is a failure, as far as no case shows it."""
+        faults = [*(["interrupted"] if self.interrupted else []), *self.problems]
+        if faults or not self.exit_status or any(case.verdict.is_bad for case in self.cases):
+            return faults
+        nothing_ran = self.exit_status == Status.NOTHING_RAN
+        return [
+            "no selected case could run" if nothing_ran else f"pytest ended with status {self.exit_status}"
+        ]
 
     def by_subject(self) -> dict[str, Counter[Verdict]]:
         counts: dict[str, Counter[Verdict]] = {subject: Counter() for subject in SUBJECTS}
@@ -103,7 +124,10 @@ class Report:
         return Counter(case.message for case in self.cases if case.verdict is Verdict.SKIPPED)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=1) + "\n"
+        def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {key: value for key, value in pairs if value is not None or key not in _ONLY_IF_SET}
+
+        return json.dumps(asdict(self, dict_factory=fields), indent=1) + "\n"
 
     @classmethod
     def read(cls, path: Path) -> Self:

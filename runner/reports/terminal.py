@@ -31,15 +31,14 @@ def show(terminal: pytest.TerminalReporter, report: Report) -> None:
 
 
 def _because(report: Report) -> str:
-    counts = Counter(case.verdict for case in report.cases)
+    counts = Counter("mistake" if case.mistake else case.verdict for case in report.cases)
     phrases = {
         Verdict.FAILED: "failed",
+        "mistake": "had no verdict because of a mistake in the case",
         Verdict.ERROR: "had no verdict because the environment failed",
         Verdict.NOT_RUN: "did not run",
         Verdict.SKIPPED: "skipped",
     }
-    reasons = [f"{counts[verdict]} {phrase}" for verdict, phrase in phrases.items() if counts[verdict]]
-    reasons += [problem.partition("\n")[0] for problem in report.problems]
-    if report.interrupted:
-        reasons.insert(0, "interrupted")
+    reasons = [f"{counts[kind]} {phrase}" for kind, phrase in phrases.items() if counts[kind]]
+    reasons += [fault.partition("\n")[0] for fault in report.faults()]
     return f" ({'; '.join(reasons)})" if reasons else ""

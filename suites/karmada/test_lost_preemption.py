@@ -24,7 +24,11 @@ def loses_the_race(karmada: Karmada, kind: Kind) -> bool:
     return True
 
 
-@pytest.mark.xfail(raises=KnownDefect, reason="Karmada overlooks a rival that comes while a claim is written")
+class RaceLost(KnownDefect):
+    """Shows only now and then, so a pass does not mean that it is gone."""
+
+
+@pytest.mark.xfail(raises=RaceLost, reason="Karmada overlooks a rival that comes while a claim is written")
 @pytest.mark.parametrize("kind", [PP, CPP], ids=["PP", "CPP"])
 def test_rival_that_comes_at_once(
     request: pytest.FixtureRequest, karmada: Karmada, kind: Kind, race_tries: int
@@ -38,4 +42,4 @@ def test_rival_that_comes_at_once(
     rate = f"{lost} of {race_tries} preemptions by a {kind} were lost ({lost / race_tries:.0%})"
     request.node.user_properties.append((RACE_RATE, rate))
     if lost:
-        raise KnownDefect(rate)
+        raise RaceLost(rate)

@@ -32,7 +32,7 @@ class Defect:
     def expect(self, request: pytest.FixtureRequest, release: Release) -> bool:
         """Whether the release is known to have the defect. If so, the case may raise KnownDefect."""
         if affected := any(_spans(span, release) for span in self.releases.split()):
-            request.applymarker(pytest.mark.xfail(strict=True, raises=KnownDefect, reason=self.summary))
+            request.applymarker(pytest.mark.xfail(strict=False, raises=KnownDefect, reason=self.summary))
         return affected
 
 

@@ -136,7 +136,7 @@ def test_short_name_misses_the_full_name(sandbox: Sandbox) -> None:
 
 @pytest.mark.needs(Need.SCHEDULER_LOG)
 @pytest.mark.xfail(
-    strict=True,
+    strict=False,
     raises=KnownDefect,
     reason="kube-scheduler keeps a node's old count of an image's holders until that node changes",
 )

@@ -29,11 +29,15 @@ def limits(**bounds: object) -> Manifest:
 
 def limit_range(sandbox: Sandbox, name: str = "limits", **bounds: object) -> Manifest:
     """Make it before any pod: admission then looks it up at once, and need not be waited for."""
-    present = sandbox.api.items(
-        collection("v1", "LimitRange", sandbox.name), labelSelector=f"!{SANDBOX_LABEL}"
-    )
-    if present:
-        raise Unavailable(f"needs namespaces with no LimitRange: the cluster adds {name_of(present[0])}")
+
+    def check_alone() -> None:
+        for other in sandbox.api.items(
+            collection("v1", "LimitRange", sandbox.name), labelSelector=f"!{SANDBOX_LABEL}"
+        ):
+            raise Unavailable(f"needs namespaces with no LimitRange: the cluster adds {name_of(other)}")
+
+    check_alone()
+    sandbox.record.checks.append(check_alone)  # a controller may yet add one
     kind = {"apiVersion": "v1", "kind": "LimitRange"}
     return sandbox.create(kind | {"metadata": {"name": name}} | limits(**bounds))
 
@@ -44,7 +48,7 @@ def with_resources(**resources: object) -> Manifest:
 
 def admitted(sandbox: Sandbox, **resources: object) -> Manifest:
     """A container's resources as admission leaves them."""
-    stored = sandbox.pods.create(sandbox.confined(with_resources(**resources)), dryRun="All")
+    stored = sandbox.pods.create(with_resources(**resources), dryRun="All")
     return dict(stored["spec"]["containers"][0]["resources"])
 
 

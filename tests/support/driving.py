@@ -37,7 +37,14 @@ class Result:
         return {
             case.get("name"): next((tag for tag in tags if case.find(tag) is not None), "passed")
             for case in ElementTree.parse(self.junit).iter("testcase")
+            if case.get("classname") != "kubeplace"
         }
+
+    @property
+    def faults(self):
+        """What the JUnit file says went wrong outside any test."""
+        found = ElementTree.parse(self.junit).findall(".//testcase[@classname='kubeplace']/error")
+        return [error.get("message") for error in found]
 
     @property
     def report(self):

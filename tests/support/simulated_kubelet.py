@@ -39,6 +39,9 @@ class Behaviour:
     reboots: bool = False
     goes_down: bool = False
     counter_falls: bool = False
+    misses_sample: int = 0
+    """The summary, counted from 1, in which every counter reads 0."""
+    idle_seconds: int = 0
     state: dict = field(default_factory=lambda: {"running": {}})
 
 
@@ -132,6 +135,7 @@ class SimulatedKubelets:
         def stats(pod):
             cores = behaviour.cores if pod["spec"]["containers"][0]["resources"] else behaviour.spare
             burnt = SECONDS_PER_SUMMARY / 2 if behaviour.counter_falls and step == 3 else elapsed
+            burnt = 0 if step == behaviour.misses_sample else max(burnt - behaviour.idle_seconds, 0.1)
             cpu = {
                 "time": time,
                 "usageNanoCores": _INSTANT_READINGS[step % 3],

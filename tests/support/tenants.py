@@ -4,9 +4,11 @@ import json
 
 import yaml
 
+from kubeplace.clusters.fence import FENCE_KINDS
 from kubeplace.clusters.local import LocalTarget
 from kubeplace.clusters.preflight import RBAC
 from kubeplace.clusters.settings import Settings
+from kubeplace.helpers.api import items_of
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.objects import HOSTNAME, merged, node, pod
 from kubeplace.helpers.paths import NAMESPACES, NODES, collection, name_of, path_of
@@ -22,7 +24,9 @@ _KINDS = [
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("coordination.k8s.io/v1", "Lease"),
+    *(("admissionregistration.k8s.io/v1", kind) for kind in FENCE_KINDS),
 ]
+_NOTHING = {"apiVersion": "", "kind": "", "items": []}
 _POD_SECURITY = {
     "apiVersion": "apiserver.config.k8s.io/v1",
     "kind": "AdmissionConfiguration",
@@ -42,6 +46,11 @@ _POD_SECURITY = {
 def manifest(api_version, kind, name, namespace=None, labels=None, **fields):
     metadata = {"name": name, "labels": labels or {}} | ({"namespace": namespace} if namespace else {})
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def existing(kubeconfig, consent=True):
+    """The options of a run on that cluster."""
+    return "--target=existing", f"--kubeconfig={kubeconfig}", *["--allow-synthetic-nodes"] * consent
 
 
 class TenantsCluster:
@@ -92,7 +101,7 @@ class TenantsCluster:
                 "generation" if kind == "PodDisruptionBudget" else "resourceVersion"
             ]
             for api_version, kind in _KINDS
-            for each in self.api.items(collection(api_version, kind))
+            for each in items_of(self.api.find(collection(api_version, kind)) or _NOTHING)
             if each["metadata"].get("namespace") != "kube-system"
         }
 
