@@ -21,7 +21,7 @@ import inputs
 from timing import Timing, timed
 
 from kubeplace.clusters.binaries.finder import Binaries
-from kubeplace.clusters.kindrecipe import Recipe
+from kubeplace.clusters.kind.config import Recipe
 from kubeplace.clusters.settings import Settings
 from kubeplace.suites.markers import SUBJECTS
 

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from kubeplace.clusters.descheduler import DeschedulerProgram
-from kubeplace.helpers.api import Api
+from kubeplace.helpers.kube.client import Api
 
 _PROOF = re.compile(r'"name": "(probe|marker)-|canary|^{"metadata": {"labels": {"[^"]*/revision": "\d+"}}}$')
 _cases: list[list[tuple[str, ...]]] = []

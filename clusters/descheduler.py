@@ -6,7 +6,7 @@ from pathlib import Path
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.paths import Manifest
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.waiting import Deadline
 
 CYCLE = Deadline("descheduling", 60)

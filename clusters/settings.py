@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubeplace.helpers.realpods import Workloads
+from kubeplace.helpers.kubelet.pod_settings import Workloads
 
 
 @dataclass(frozen=True)

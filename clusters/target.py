@@ -10,9 +10,9 @@ from kubeplace.clusters.settings import Settings
 lazy from kubeplace.helpers.cluster import Cluster
 
 TARGETS = frozendict(
-    local="kubeplace.clusters.local.LocalTarget",
-    kind="kubeplace.clusters.kind.KindTarget",
-    existing="kubeplace.clusters.existing.ExistingTarget",
+    local="kubeplace.clusters.local.target.LocalTarget",
+    kind="kubeplace.clusters.kind.target.KindTarget",
+    existing="kubeplace.clusters.existing.target.ExistingTarget",
 )
 
 

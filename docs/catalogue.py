@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kubeplace.runner.reports.cases import statement_of, subject_of
+from kubeplace.runner.plugin.describing import statement_of, subject_of
 from kubeplace.suites.markers import OTHERS, SUBJECTS
 
 DOCS = Path(__file__).resolve().parent

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kubeplace.helpers.api import ApiError
 from kubeplace.helpers.errors import Unavailable, WrongBehaviour
+from kubeplace.helpers.kube.client import ApiError
 
 __tracebackhide__ = True
 

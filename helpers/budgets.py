@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.paths import Manifest, path_of
+from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 

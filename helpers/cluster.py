@@ -7,15 +7,15 @@ from enum import Enum
 from functools import cached_property
 from pathlib import Path
 
-from kubeplace.helpers.api import Api
-from kubeplace.helpers.discovery import Discovery
 from kubeplace.helpers.errors import NewerThanRelease, Unavailable
-from kubeplace.helpers.feature_gates import FeatureGate, reported_gates
-from kubeplace.helpers.leases import COLLECTIONS_ANNOTATION, Heartbeat, run_lease_path
-from kubeplace.helpers.realpods import Workloads
-from kubeplace.helpers.release import Release
-from kubeplace.helpers.roster import Roster
-from kubeplace.helpers.scorelog import ScoreLog
+from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.discovery import Discovery
+from kubeplace.helpers.kube.feature_gates import FeatureGate, reported_gates
+from kubeplace.helpers.kube.leases import COLLECTIONS_ANNOTATION, Heartbeat, run_lease_path
+from kubeplace.helpers.kube.version import Release
+from kubeplace.helpers.kubelet.pod_settings import Workloads
+from kubeplace.helpers.scheduler.known_nodes import Roster
+from kubeplace.helpers.scheduler.score_log import ScoreLog
 
 RUN_LABEL = "kubeplace.test/run"
 
@@ -47,7 +47,7 @@ class Cluster:
     heartbeat: Heartbeat | None = None
     """Set on a cluster that others use too, or that has a node controller."""
     missing_rights: Callable[[str], str | None] = field(default=lambda _: None)
-    """Given the name of a role in clusters/rbac/, says which of its rights the user lacks."""
+    """Given the name of a role in clusters/access/rbac/, says which of its rights the user lacks."""
     load_image: Callable[[str, Path], None] | None = None
     """Given a real node's name and an image archive, puts the image in that node's runtime."""
     scheduler_name: str = "default-scheduler"

@@ -9,10 +9,10 @@ from typing import Any
 from kubeplace.helpers.budgets import budget, create_counted
 from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
-from kubeplace.helpers.nodes import SANDBOX_LABEL
+from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, merged, pod, replica_set
-from kubeplace.helpers.paths import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
 from kubeplace.helpers.waiting import REQUEST, eventually
 
 __tracebackhide__ = True

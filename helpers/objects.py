@@ -5,7 +5,7 @@ from typing import Any
 
 lazy from kubernetes.utils.quantity import parse_quantity
 
-from kubeplace.helpers.paths import Manifest
+from kubeplace.helpers.kube.manifests import Manifest
 
 MIB = 1024 * 1024
 HOSTNAME = "kubernetes.io/hostname"

@@ -5,10 +5,10 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from kubeplace.helpers.budgets import budget, create_counted
-from kubeplace.helpers.decision import Decision
+from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, named, node, pinned, pod, priority_class, slots
-from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually
 
 __tracebackhide__ = True

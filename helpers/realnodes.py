@@ -6,12 +6,12 @@ from itertools import islice
 from typing import override
 
 from kubeplace.helpers.cluster import RUN_LABEL, Need
-from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
-from kubeplace.helpers.nodes import SANDBOX_LABEL
+from kubeplace.helpers.kube.manifests import NODES, Manifest, collection, name_of
 from kubeplace.helpers.objects import condition, merged, node_affinity, pod, quantity, rule, term
-from kubeplace.helpers.paths import NODES, Manifest, collection, name_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.waiting import Deadline
 
 __tracebackhide__ = True

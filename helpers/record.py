@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import BadInput, ClusterDown, KnownDefect, Unavailable
+from kubeplace.helpers.scheduler.decision import Decision
 
 
 class Evidence(StrEnum):

@@ -8,9 +8,9 @@ from typing import Self
 
 import urllib3
 
-from kubeplace.helpers.api import Api, ApiError, NoAnswer, items_of
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
-from kubeplace.helpers.paths import Manifest, name_of
+from kubeplace.helpers.kube.client import Api, ApiError, NoAnswer, items_of
+from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.waiting import Deadline, default_condition, eventually
 
 __tracebackhide__ = True

@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack
 
-from kubeplace.clusters.local import LocalTarget
+from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.runner.cli import Parser
 from kubeplace.runner.options import add_run_options, settings_from

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.clusters.binaries.catalogue import DESCHEDULER, ETCD, KARMADA, KUBERNETES, binaries_of
-from kubeplace.clusters.kindclusters import kind_binary
-from kubeplace.clusters.kindrecipe import Recipe
-from kubeplace.clusters.offline import NodeImage, check_machine
+from kubeplace.clusters.kind.cli import kind_binary
+from kubeplace.clusters.kind.config import Recipe
+from kubeplace.clusters.kind.offline import NodeImage, check_machine
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import Parser, status_of
 from kubeplace.runner.options import add_program_options

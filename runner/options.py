@@ -12,7 +12,7 @@ from kubeplace.clusters.binaries.releases import DEFAULT_MINOR
 from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.clusters.target import TARGETS
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.realpods import Workloads
+from kubeplace.helpers.kubelet.pod_settings import Workloads
 
 type AddOption = Callable[..., object]
 """`addoption` of a pytest group, or `add_argument` of an argparse parser."""

@@ -51,7 +51,7 @@ jobs:
         if: matrix.target == 'local' && matrix.version != '1.29'
         run: |
           pip install --editable '.[dev]'
-          KUBEPLACE_TEST_RELEASE=$VERSION pytest tests/test_existing.py -k "least_privilege or shipped_roles"
+          KUBEPLACE_TEST_RELEASE=$VERSION pytest tests/clusters/test_existing.py -k "least_privilege or shipped_roles"
       - if: always()
         uses: actions/upload-artifact@v7
         with:

@@ -14,8 +14,8 @@ from kubeplace.clusters.binaries.catalogue import Binary, Project
 from kubeplace.clusters.binaries.toolchain import Toolchain
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.paths import Manifest
-from kubeplace.helpers.release import Release
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.waiting import Deadline
 
 BUILD = Deadline("build", 3600)

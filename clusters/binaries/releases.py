@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.release import Release
+from kubeplace.helpers.kube.version import Release
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Self
 from kubeplace.clusters.binaries.attempts import SourceFailed
 from kubeplace.clusters.binaries.conda import pinned_package
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.helpers.release import Release
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.waiting import START_UP
 
 PINNED_GO = "go1.27.5"

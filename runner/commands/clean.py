@@ -2,12 +2,12 @@
 
 from contextlib import closing
 
-from kubeplace.clusters.existing import ExistingTarget
-from kubeplace.clusters.runs import Run, runs_in
-from kubeplace.helpers.api import Api
+from kubeplace.clusters.access.leftovers import Run, runs_in
+from kubeplace.clusters.existing.target import ExistingTarget
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
-from kubeplace.helpers.leases import LEASE_SECONDS
-from kubeplace.helpers.paths import name_of
+from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.leases import LEASE_SECONDS
+from kubeplace.helpers.kube.manifests import name_of
 from kubeplace.helpers.waiting import Deadline, eventually
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import add_context_option, settings_from

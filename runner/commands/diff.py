@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kubeplace.helpers.text import printable
+from kubeplace.helpers.util.text import printable
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.reports.compare import compare
 from kubeplace.runner.reports.model import Report

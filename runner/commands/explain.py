@@ -5,13 +5,13 @@ import gc
 import json
 from contextlib import closing
 
-from kubeplace.clusters.stage import Stage
+from kubeplace.explain.inputs.manifests import STANDARD_INPUT, WORKLOADS, read_manifests
+from kubeplace.explain.inputs.snapshot import World, world_of
+from kubeplace.explain.notes import MOST_LISTED
+from kubeplace.explain.render import as_json, as_text
+from kubeplace.explain.simulation.simulator import Stage
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.explaining.explanation import as_json, as_text
-from kubeplace.helpers.explaining.manifests import STANDARD_INPUT, WORKLOADS, read_manifests
-from kubeplace.helpers.explaining.notes import MOST_LISTED
-from kubeplace.helpers.explaining.world import World, world_of
-from kubeplace.helpers.text import printable
+from kubeplace.helpers.util.text import printable
 from kubeplace.helpers.waiting import Deadline
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import (

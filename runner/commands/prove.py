@@ -7,12 +7,12 @@ from contextlib import ExitStack
 
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.text import aligned
+from kubeplace.helpers.util.text import aligned
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import add_program_options
-from kubeplace.runner.proof.catalogue import SABOTAGES
-from kubeplace.runner.proof.means import Sabotage
-from kubeplace.runner.proof.trials import Proof, Results, Trials, all_of, any_of, having
+from kubeplace.runner.prove.catalogue import SABOTAGES
+from kubeplace.runner.prove.mutation import Sabotage
+from kubeplace.runner.prove.trials import Proof, Results, Trials, all_of, any_of, having
 from kubeplace.runner.reports.model import Verdict
 from kubeplace.runner.status import Status
 

@@ -1,6 +1,6 @@
 """`kubeplace rbac LEVEL...`: the shipped roles, for `kubectl apply -f -`."""
 
-from kubeplace.clusters.preflight import RBAC
+from kubeplace.clusters.access.preflight import RBAC
 from kubeplace.runner.cli import parser_for
 
 

@@ -19,7 +19,7 @@ def main(arguments: list[str]) -> int:
         f"--rootdir={_RUNNER.parent}",
         "--noconftest",
         f"--override-ini=cache_dir={cache_dir() / 'pytest'}",
-        *("-p", "kubeplace.runner.standalone"),
+        *("-p", "kubeplace.runner.plugin", "-p", "kubeplace.runner.plugin.standalone"),
     ]
     # Imports make many objects and little garbage. Collecting less often saves a tenth of a short run.
     gc.set_threshold(50_000)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from kubeplace.helpers.text import aligned
+from kubeplace.helpers.util.text import aligned
 from kubeplace.runner.reports.model import Report, Verdict
 
 _COLOURS = frozendict(success="green", partial="yellow", failure="red")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import having, node, node_affinity, pod
-from kubeplace.helpers.paths import Manifest
 
 WANTED = {"kubeplace.test/wanted": "yes"}
 ROOM = {"cpu": "2", "pods": "10"}

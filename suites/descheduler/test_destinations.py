@@ -4,8 +4,8 @@ import pytest
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import PREFERRED, Descheduler
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import having, merged, node, node_affinity, taint
-from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.descheduler.cast import (
     ROOM,

@@ -4,8 +4,8 @@ import pytest
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
+from kubeplace.helpers.kube.manifests import name_of, path_of
 from kubeplace.helpers.objects import merged, priority_class
-from kubeplace.helpers.paths import name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.descheduler.cast import labelled, plain, requiring, violators
 

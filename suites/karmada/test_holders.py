@@ -3,8 +3,8 @@
 import pytest
 
 from kubeplace.helpers.errors import KnownDefect
-from kubeplace.helpers.karmada import Karmada, Placement
-from kubeplace.helpers.policies import CPP, PP, Kind
+from kubeplace.helpers.karmada.deployment import Karmada, Placement
+from kubeplace.helpers.karmada.policies import CPP, PP, Kind
 
 pytestmark = [
     pytest.mark.karmada,

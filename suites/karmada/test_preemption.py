@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubeplace.helpers.karmada import Karmada
-from kubeplace.helpers.policies import CPP, PP, Kind
+from kubeplace.helpers.karmada.deployment import Karmada
+from kubeplace.helpers.karmada.policies import CPP, PP, Kind
 
 pytestmark = [
     pytest.mark.core,

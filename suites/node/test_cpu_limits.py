@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubeplace.helpers.burners import LINUX, WINDOWS, Burners, Platform
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.cpumeter import CpuMeter
+from kubeplace.helpers.kubelet.cpu_load import LINUX, WINDOWS, Burners, Platform
+from kubeplace.helpers.kubelet.cpu_stats import CpuMeter
 from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.cpu_limits, pytest.mark.alone, pytest.mark.needs(Need.KUBELETS)]

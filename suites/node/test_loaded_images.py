@@ -3,13 +3,13 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.nodeimages import load_blank_images
+from kubeplace.helpers.kube.manifests import name_of
+from kubeplace.helpers.kubelet.image_loading import load_blank_images
 from kubeplace.helpers.objects import HOSTNAME, MIB, node, node_affinity, pod, rule, term
-from kubeplace.helpers.paths import name_of
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision
 
 pytestmark = [
     pytest.mark.image_locality,

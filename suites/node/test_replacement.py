@@ -5,11 +5,11 @@ import pytest
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.nodes import SANDBOX_LABEL
+from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, having, node_affinity, pod, replica_set
-from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.realnodes import POD_START, RealNodes
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 
 pytestmark = [

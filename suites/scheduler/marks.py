@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from kubeplace.helpers.errors import KnownDefect
-from kubeplace.helpers.release import Release
+from kubeplace.helpers.kube.version import Release
 
 
 def conformance_marks(file: str, title: str) -> list[pytest.MarkDecorator]:

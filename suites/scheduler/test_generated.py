@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.exploring import Example, Explorer
-from kubeplace.helpers.models import image_locality, node_affinity_scores
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import node, node_affinity, pod, rule, term
-from kubeplace.helpers.paths import Manifest
-from kubeplace.helpers.release import Release
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.generated import Example, Explorer
+from kubeplace.helpers.scheduler.reference_models import image_locality, node_affinity_scores
 
 pytestmark = [pytest.mark.generated, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 

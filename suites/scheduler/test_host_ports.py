@@ -4,8 +4,8 @@ import pytest
 
 from kubeplace.helpers.admission import skip_if_forbidden
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import container, node, pod
-from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.scheduler.marks import conformance_marks
 

@@ -3,12 +3,12 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault, KnownDefect
+from kubeplace.helpers.kube.manifests import NODES, Manifest
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import image_list, node, pod
-from kubeplace.helpers.paths import NODES, Manifest
-from kubeplace.helpers.release import Release
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 
 pytestmark = [pytest.mark.image_locality, pytest.mark.needs(Need.SYNTHETIC_NODES)]

@@ -3,8 +3,8 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import near, node, pod, pod_affinity
-from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.pod_affinity, pytest.mark.needs(Need.SYNTHETIC_NODES)]

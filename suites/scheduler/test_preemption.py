@@ -4,8 +4,8 @@ import pytest
 
 from kubeplace.helpers.admission import skip_if_forbidden
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.decision import Decision, is_decided
 from kubeplace.helpers.errors import EnvironmentFault, KnownDefect
+from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import (
     SLOT,
     condition,
@@ -17,9 +17,9 @@ from kubeplace.helpers.objects import (
     slots,
     taint,
 )
-from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.preemption import Contest
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision, is_decided
 from kubeplace.helpers.waiting import SCHEDULING
 from kubeplace.suites.scheduler.marks import Defect, conformance
 

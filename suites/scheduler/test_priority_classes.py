@@ -4,10 +4,10 @@ import pytest
 
 from kubeplace.helpers.admission import refused
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.nodes import SANDBOX_LABEL
+from kubeplace.helpers.kube.manifests import Manifest, collection_of, name_of, path_of
 from kubeplace.helpers.objects import pod, priority_class
-from kubeplace.helpers.paths import Manifest, collection_of, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
 from kubeplace.helpers.waiting import REQUEST, eventually
 from kubeplace.suites.scheduler.marks import conformance
 

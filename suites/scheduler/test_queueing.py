@@ -5,11 +5,11 @@ from collections.abc import Callable
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import KnownDefect, Unavailable
+from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import SLOT, condition, near, node, pod, pod_affinity, slots, spread, taint
-from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.waiting import RETRY
 from kubeplace.suites.scheduler.marks import Defect
 

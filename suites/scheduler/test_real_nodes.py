@@ -3,8 +3,8 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, having, node_affinity, pod, rule, term
-from kubeplace.helpers.paths import Manifest, name_of, path_of
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
 

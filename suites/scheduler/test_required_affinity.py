@@ -3,11 +3,11 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.decision import Decision
 from kubeplace.helpers.errors import EnvironmentFault, KnownDefect
+from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import condition, having, named, node, node_affinity, pod, rule, term
-from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.waiting import SCHEDULING
 from kubeplace.suites.scheduler.marks import Defect, conformance, conformance_marks
 

@@ -3,8 +3,8 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import SLOT, container, merged, node, pod, slots
-from kubeplace.helpers.paths import Manifest, name_of
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.scheduler.marks import conformance_marks
 

@@ -3,8 +3,8 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import node, pod
-from kubeplace.helpers.release import Release
 from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]

@@ -3,8 +3,8 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import node, pod, taint
-from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.taints, pytest.mark.needs(Need.SYNTHETIC_NODES)]

@@ -5,8 +5,8 @@ from typing import Any
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import HOSTNAME, merged, node, node_affinity, pod, rule, spread, taint, term
-from kubeplace.helpers.paths import Manifest
 from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.topology_spread, pytest.mark.needs(Need.SYNTHETIC_NODES)]

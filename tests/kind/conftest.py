@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from kubeplace.clusters.kindrecipe import IMAGE_VARIABLE
+from kubeplace.clusters.kind.config import IMAGE_VARIABLE
 from kubeplace.helpers.waiting import eventually
 
 from driving import PATIENCE

@@ -2,7 +2,7 @@
 
 import json
 
-from kubeplace.clusters.kindrecipe import CONFIGS
+from kubeplace.clusters.kind.config import CONFIGS
 
 
 def cases_of(kubeplace):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kubeplace.clusters.kindrecipe import CONFIGS
+from kubeplace.clusters.kind.config import CONFIGS
 from kubeplace.helpers.waiting import eventually
 
 from driving import PATIENCE
@@ -24,9 +24,9 @@ def test_waits(sandbox):
     signal.pause()
 """
 ACROSS_A_ROTATION = """
-from kubeplace.clusters.podlog import scheduler_pods
+from kubeplace.clusters.access.scheduler_log import scheduler_pods
 from kubeplace.helpers.objects import having, node, node_affinity, pod
-from kubeplace.helpers.paths import path_of
+from kubeplace.helpers.kube.manifests import path_of
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 
 def test_scores(sandbox):

@@ -5,11 +5,11 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, collection, name_of, path_of
 from kubeplace.helpers.objects import container, merged, named, pod, taint
-from kubeplace.helpers.paths import NAMESPACES, NODES, collection, name_of, path_of
 from kubeplace.helpers.waiting import eventually
 from kubeplace.helpers.watch import Watch
-from kubeplace.runner.proof.webhook import Webhook
+from kubeplace.runner.prove.webhook import Webhook
 
 from driving import PATIENCE
 from tenants import manifest

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubeplace.helpers.budgets import budget, create_counted
 from kubeplace.helpers.objects import node, pod
-from kubeplace.helpers.policies import PP
+from kubeplace.helpers.karmada.policies import PP
 
 def place(sandbox, turn):
     if not turn:

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 
 import yaml
 
-from kubeplace.clusters.apiserver import ApiServer, Keys, start_etcd
+from kubeplace.clusters.access.preflight import RBAC
 from kubeplace.clusters.binaries.finder import Binaries
-from kubeplace.clusters.karmada_local import LocalKarmada
-from kubeplace.clusters.preflight import RBAC
+from kubeplace.clusters.karmada.local import LocalKarmada
+from kubeplace.clusters.local.apiserver import ApiServer, Keys, start_etcd
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.federation import CLUSTERS
-from kubeplace.helpers.leases import Heartbeat, lease
-from kubeplace.helpers.paths import name_of, path_of
+from kubeplace.helpers.karmada.federation import CLUSTERS
+from kubeplace.helpers.kube.leases import Heartbeat, lease
+from kubeplace.helpers.kube.manifests import name_of, path_of
 
 from tenants import manifest
 

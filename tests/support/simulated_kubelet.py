@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 import trustme
 
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.kube.manifests import NODES, collection, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, merged, node, taint
-from kubeplace.helpers.paths import NODES, collection, name_of, path_of
 
 SECONDS_PER_SUMMARY = 41
 _EPOCH = datetime(2024, 1, 1, tzinfo=UTC)

@@ -4,14 +4,14 @@ import json
 
 import yaml
 
-from kubeplace.clusters.fence import FENCE_KINDS
-from kubeplace.clusters.local import LocalTarget
-from kubeplace.clusters.preflight import RBAC
+from kubeplace.clusters.access.fence import FENCE_KINDS
+from kubeplace.clusters.access.preflight import RBAC
+from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.api import items_of
 from kubeplace.helpers.cluster import RUN_LABEL
+from kubeplace.helpers.kube.client import items_of
+from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, collection, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, merged, node, pod
-from kubeplace.helpers.paths import NAMESPACES, NODES, collection, name_of, path_of
 from kubeplace.helpers.waiting import eventually
 
 from driving import PATIENCE

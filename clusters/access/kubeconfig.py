@@ -1,0 +1,180 @@
+"""One context of the user's kubeconfig files, resolved as kubectl resolves it. The files are only read."""
+
+import base64
+import ipaddress
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader
+
+from kubeplace.clusters.access.credentials import Credentials
+from kubeplace.clusters.access.exec_plugin import ExecPlugin
+from kubeplace.clusters.access.tls import api_client
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.util.documents import read_mapping, shaped
+
+_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_EMBEDDED_FIELDS = ("certificate-authority", "client-certificate", "client-key")
+_OTHER_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
+_SHAPES: Manifest = {
+    "context": {"cluster": str, "user": str},
+    "cluster": {
+        **dict.fromkeys(("server", "proxy-url", "tls-server-name"), str),
+        **dict.fromkeys(("certificate-authority", "certificate-authority-data"), str),
+        "insecure-skip-tls-verify": bool,
+        "extensions": [{"name": str}],
+    },
+    "user": {
+        **dict.fromkeys(
+            (*_OTHER_CREDENTIALS, "client-key", "client-key-data", "password", "as", "as-uid"), str
+        ),
+        "as-groups": [str],
+        "auth-provider": dict,
+        "exec": {"command": str, "args": [str], "env": [{"name": str, "value": str}]},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    context: str
+    cluster: Manifest
+    user: Manifest = field(repr=False)
+
+    @classmethod
+    def load(cls, file: Path | None, context: str | None = None) -> Self:
+        """Read `file`, or else the files in KUBECONFIG, or else ~/.kube/config. The first definition wins."""
+        files = [file] if file else _ambient_files()
+        source = ", ".join(map(str, files))
+        defined: dict[str, dict[str, Manifest]] = {"context": {}, "cluster": {}, "user": {}}
+        for path in files:
+            content = read_mapping(path, "kubeconfig")
+            context = context or content.get("current-context")
+            try:
+                for kind, known in defined.items():
+                    for item in content.get(f"{kind}s") or []:
+                        fields = shaped(
+                            item.get(kind) or {}, _SHAPES[kind], (kind,), f"the kubeconfig {path}"
+                        )
+                        known.setdefault(str(item["name"]), _anchored(fields, path.absolute().parent))
+            except AttributeError, KeyError, TypeError:
+                raise BadInput(f"the kubeconfig {path} has a malformed entry under {kind}s") from None
+
+        def named(kind: str, name: object) -> Manifest:
+            if str(name) not in defined[kind]:
+                raise BadInput(
+                    f"no {kind} {name!r} in {source}; there are: {', '.join(defined[kind]) or 'none'}"
+                )
+            return defined[kind][str(name)]
+
+        if not context:
+            raise BadInput(f"no current context in {source}; name one with --kube-context")
+        chosen = named("context", context)
+        cluster = named("cluster", chosen.get("cluster"))
+        if not cluster.get("server"):
+            raise BadInput(f"the cluster of context {context!r} in {source} has no server")
+        user = named("user", chosen["user"]) if chosen.get("user") else {}
+        if "auth-provider" in user:
+            raise BadInput(
+                f"the user of context {context!r} in {source} has an auth-provider, whose tokens cannot be "
+                "renewed safely here; use an exec plugin, such as kubelogin for OIDC and Azure"
+            )
+        return cls(str(context), cluster, user)
+
+    def save(self, group: ProcessGroup) -> Path:
+        """Write this context alone to a private file, for other programs."""
+        return group.write_new("kubeconfig", json.dumps(self._document(self.cluster, self.user), default=str))
+
+    def connect(self, check: Callable[[], None] = lambda: None, group: ProcessGroup | None = None) -> Api:
+        """`group` holds embedded keys and runs the exec plugin; a context with neither needs none."""
+        configuration = Configuration(retries=False, connection_pool_maxsize=16)
+        # The library reads a token file once, and after a failing exec plugin goes on with no credentials.
+        user = {key: value for key, value in self.user.items() if key not in ("exec", "token", "tokenFile")}
+        # As for kubectl, a plugin is the last resort.
+        needs_plugin = "exec" in self.user and self.user.keys().isdisjoint(_OTHER_CREDENTIALS)
+        plugin = ExecPlugin(self.user["exec"], self.cluster, group) if needs_plugin and group else None
+        try:
+            cluster, user = (self._unpacked(section, group) for section in (self.cluster, user))
+            KubeConfigLoader(self._document(cluster, user)).load_and_set(configuration)
+            if "proxy-url" in self.cluster:
+                configuration.no_proxy = None
+            elif _is_loopback(configuration.host):
+                configuration.proxy = None
+            if configuration.proxy:
+                # Go has a SOCKS proxy look up the server's name, which may be known only beyond it.
+                configuration.proxy = configuration.proxy.replace("socks5://", "socks5h://", 1)
+            client = api_client(configuration)
+            credentials = Credentials(client, self.user, plugin)
+        except (ConfigException, OSError, ValueError) as error:
+            raise BadInput(f"cannot use the context {self.context!r}: {error}") from None
+        client.user_agent = "kubeplace"
+        for header, value in self._impersonation().items():
+            client.set_default_header(header, value)
+        api = Api(client, check)
+        api.renew_credentials = credentials.renew
+        return api
+
+    def _unpacked(self, section: Manifest, group: ProcessGroup | None) -> Manifest:
+        """Embedded keys as files that go with the run. The library's own would outlive a kill."""
+        section = dict(section)
+        for name in _EMBEDDED_FIELDS:
+            if group and (data := section.pop(f"{name}-data", None)):
+                section[name] = str(group.write_new(name, base64.b64decode(data)))
+        return section
+
+    def _impersonation(self) -> dict[str, str]:
+        """The library ignores these fields, which would run with more rights than the context has."""
+        groups = self.user.get("as-groups") or []
+        if len(groups) > 1 or self.user.get("as-user-extra"):
+            raise BadInput(
+                f"the context {self.context!r} impersonates several groups or extra fields: unsupported"
+            )
+        headers = {
+            "User": self.user.get("as"),
+            "Uid": self.user.get("as-uid"),
+            "Group": next(iter(groups), None),
+        }
+        return {f"Impersonate-{name}": value for name, value in headers.items() if value}
+
+    def _document(self, cluster: Manifest, user: Manifest) -> Manifest:
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": self.context,
+            "contexts": [{"name": self.context, "context": {"cluster": "cluster", "user": "user"}}],
+            "clusters": [{"name": "cluster", "cluster": cluster}],
+            "users": [{"name": "user", "user": user}],
+        }
+
+
+def _ambient_files() -> list[Path]:
+    listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    # kubectl passes over a listed file that is missing. If all are, the first gives the error.
+    return [path for path in listed if path.exists()] or listed[:1] or [Path.home() / ".kube/config"]
+
+
+def _anchored(section: Manifest, folder: Path) -> Manifest:
+    """The section with its paths made absolute: they are relative to the file that holds them."""
+    anchored = {key: value for key, value in section.items() if value not in (None, "")}
+    anchored |= {name: str(folder / anchored[name]) for name in _FILE_FIELDS if name in anchored}
+    if os.sep in anchored.get("exec", {}).get("command", ""):
+        anchored["exec"] = anchored["exec"] | {"command": str(folder / anchored["exec"]["command"])}
+    return anchored
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

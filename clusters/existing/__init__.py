@@ -1,0 +1,1 @@
+"""The existing target: somebody's cluster."""

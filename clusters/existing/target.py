@@ -1,0 +1,79 @@
+"""The existing target: somebody's cluster, where kubeplace is a guest and starts nothing."""
+
+from contextlib import closing
+from functools import cache, cached_property, partial
+from typing import override
+
+from kubeplace.clusters.access.fence import put_up_fence
+from kubeplace.clusters.access.kubeconfig import Kubeconfig
+from kubeplace.clusters.access.leftovers import announce, sweep_quietly
+from kubeplace.clusters.access.preflight import first_contact, is_for_safety, missing_rights, require_rights
+from kubeplace.clusters.access.scheduler_log import find_score_log
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.clusters.settings import Settings
+from kubeplace.clusters.target import Target
+from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.errors import Unavailable
+from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.version import Release
+
+# kubernetes/kubernetes issue 124930.
+_CRASH_ON_A_MISSING_NODE = ("1.27.14", "1.28.10", "1.29.5", "1.30.0", "1.30.1")
+
+
+class ExistingTarget(Target):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.kubeconfig = Kubeconfig.load(settings.kubeconfig, settings.kube_context)
+
+    @cached_property
+    def group(self) -> ProcessGroup:
+        return self.cleanup.enter_context(ProcessGroup())
+
+    @cached_property
+    def api(self) -> Api:
+        return self.cleanup.enter_context(closing(self.kubeconfig.connect(group=self.group)))
+
+    @cached_property
+    def version(self) -> str:
+        return first_contact(self.api)
+
+    @override
+    def prepare(self) -> str:
+        server = f"{self.api.server}, Kubernetes {self.version}"
+        require_rights(self.api, synthetic_nodes=self.settings.allow_synthetic_nodes)
+        return f"existing cluster {server}, context {self.kubeconfig.context}"
+
+    @override
+    def connect(self) -> Cluster:
+        lacks = {Need.DISPOSABLE: "use --target local or --target kind"}
+        if score_log := find_score_log(self.api):
+            self.cleanup.callback(score_log.close)
+        else:
+            lacks[Need.SCHEDULER_LOG] = (
+                "it takes a readable kube-scheduler pod with --vmodule=schedule_one=10"
+            )
+        if not self.settings.allow_synthetic_nodes:
+            lacks[Need.SYNTHETIC_NODES] = "pass --allow-synthetic-nodes to consent to them"
+        elif str(Release.parse(self.version)) in _CRASH_ON_A_MISSING_NODE:
+            lacks[Need.SYNTHETIC_NODES] = (
+                f"upgrade from {self.version}: its scheduler crashes if a DaemonSet's pod outlives its node"
+            )
+        cluster = Cluster(
+            self.api,
+            self.kubeconfig.save(self.group),
+            {"kube-apiserver": self.version},
+            lacks,
+            score_log=score_log,
+            missing_rights=cache(partial(missing_rights, self.api)),
+            workloads=self.settings.workloads,
+        )
+        sweep_quietly(self.api)
+        cluster.heartbeat = self.cleanup.enter_context(announce(self.api, cluster.run))
+        cluster.on_demand[Need.SYNTHETIC_NODES] = partial(self._fence, cluster)
+        return cluster
+
+    def _fence(self, cluster: Cluster) -> None:
+        if complaint := missing_rights(self.api, "synthetic-nodes", is_for_safety):
+            raise Unavailable(f"nothing could keep other pods off them; {complaint}")
+        put_up_fence(cluster)

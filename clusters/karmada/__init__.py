@@ -1,0 +1,1 @@
+"""Karmada's control plane and its members, started here or somebody's own."""

@@ -1,0 +1,1 @@
+"""The kind target: real kubelets in Docker."""

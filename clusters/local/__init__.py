@@ -1,0 +1,1 @@
+"""The local target: a control plane as loopback processes."""

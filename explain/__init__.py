@@ -1,0 +1,1 @@
+"""Where the real scheduler puts a user's own pods, and why: for `kubeplace explain` and scenario files."""

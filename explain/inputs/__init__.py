@@ -1,0 +1,1 @@
+"""Reading a user's manifests into a snapshot of their cluster."""

@@ -1,0 +1,233 @@
+"""Kubernetes objects from a user's files, each with the place where it was found."""
+
+import os
+import sys
+from collections.abc import Iterator
+from copy import replace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import yaml
+
+from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.objects import MIB
+from kubeplace.helpers.util.documents import Document, Place, describe, parse, shaped
+from kubeplace.helpers.util.text import printable
+
+MAX_FILE_BYTES = 512 * MIB
+STANDARD_INPUT = "-"
+WORKLOADS = {
+    "Pod": "v1",
+    "Deployment": "apps/v1",
+    "StatefulSet": "apps/v1",
+    "ReplicaSet": "apps/v1",
+    "ReplicationController": "v1",
+    "Job": "batch/v1",
+    "CronJob": "batch/v1",
+}
+
+# The parts that kubeplace reads itself. The API server checks everything else.
+_METADATA = {
+    **dict.fromkeys(("name", "generateName", "namespace"), str),
+    **dict.fromkeys(("labels", "annotations"), dict),
+    "ownerReferences": [{"kind": str, "name": str}],
+}
+_CONTAINERS = [{"image": str, "resources": {"requests": dict, "limits": dict}}]
+_SELECTING = {"labelSelector": {"matchExpressions": [{"key": str}]}, "namespaceSelector": dict}
+_TERM = _SELECTING | {"matchLabelKeys": [str], "mismatchLabelKeys": [str]}
+_POD_AFFINITY = {
+    "requiredDuringSchedulingIgnoredDuringExecution": [_TERM],
+    "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": _TERM}],
+}
+_POD_SPEC = {
+    **dict.fromkeys(("nodeName", "priorityClassName", "runtimeClassName", "schedulerName"), str),
+    "containers": _CONTAINERS,
+    "initContainers": _CONTAINERS,
+    "affinity": {"podAffinity": _POD_AFFINITY, "podAntiAffinity": _POD_AFFINITY},
+    "nodeSelector": dict,
+    "priority": int,
+    "tolerations": [dict],
+    "topologySpreadConstraints": [_TERM],
+    "volumes": [{"name": str, "persistentVolumeClaim": {"claimName": str}}],
+}
+_WORKLOAD_SPEC = {
+    **dict.fromkeys(("replicas", "parallelism", "completions"), int),
+    "ordinals": {"start": int},
+    "selector": {"matchLabels": dict},
+    "template": {"metadata": _METADATA, "spec": _POD_SPEC},
+    "volumeClaimTemplates": [{"metadata": _METADATA}],
+}
+_SHAPES: dict[str, Manifest] = {
+    "Node": {
+        "spec": {"taints": [{"key": str}]},
+        "status": {
+            "allocatable": dict,
+            "capacity": dict,
+            "conditions": [dict],
+            "images": [{"names": [str]}],
+            "nodeInfo": {"kubeletVersion": str},
+        },
+    },
+    **{kind: {"spec": _WORKLOAD_SPEC} for kind in WORKLOADS},
+    "Pod": {"spec": _POD_SPEC, "status": {"phase": str, "startTime": str}},
+    "CronJob": {"spec": {"jobTemplate": {"spec": _WORKLOAD_SPEC}}},
+    "PersistentVolumeClaim": {"spec": {"volumeName": str}},
+    "PodDisruptionBudget": {"status": dict},
+    "PriorityClass": {"value": int},
+    "RuntimeClass": {"overhead": {"podFixed": dict}, "scheduling": _POD_SPEC},
+    "Service": {"spec": dict},
+}
+_CLUSTER_WIDE = {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass"}
+# No cluster adds kinds to these groups, so any other kind in them is misspelt.
+_CLOSED_GROUPS = ("v1", "apps/v1", "batch/v1")
+_THEIR_KINDS = {
+    *_SHAPES,
+    *_CLUSTER_WIDE,
+    *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "DaemonSet", "Endpoints", "Event"),
+    *("LimitRange", "List", "PodTemplate", "ResourceQuota", "Secret", "ServiceAccount"),
+}
+# What one API server adds to an object, and another would refuse or never let go of.
+_BOOKKEEPING = (
+    *("creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers"),
+    *("generation", "managedFields", "resourceVersion", "selfLink", "uid"),
+)
+
+
+type Key = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One object of the user's, with a name and without bookkeeping."""
+
+    manifest: Manifest
+    origin: str
+    """The file and the line."""
+    dumped: bool = False
+    """Whether it came out of a cluster, and so has no misspelt field."""
+    terminating: bool = False
+    generated: bool = False
+    """Whether its name is only a `generateName`, which others may share."""
+    homeless: bool = False
+    """Whether it needs a namespace and named none."""
+    stands_for: str = ""
+    """What the user wrote, if this is made up from it."""
+
+    @property
+    def kind(self) -> str:
+        return str(self.manifest["kind"])
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.manifest["metadata"].get("namespace", ""))
+
+    @property
+    def spec(self) -> Manifest:
+        return self.manifest.get("spec") or {}
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.namespace, self.name
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.full_name}"
+
+    def identified(self, **metadata: str) -> Entry:
+        """A copy with another name or namespace."""
+        return self.having(metadata=self.manifest["metadata"] | metadata)
+
+    def having(self, **parts: Any) -> Entry:
+        """A copy with these top-level parts replaced."""
+        return replace(self, manifest=self.manifest | parts)
+
+    def mistake(self, cause: str) -> BadInput:
+        return BadInput(printable(f"{self.origin}: {self.stands_for or self.title}: {cause}"))
+
+
+def read_manifests(source: str | Path) -> list[Entry]:
+    """The objects in a file, or in standard input for `-`."""
+    name = "standard input" if source == STANDARD_INPUT else str(source)
+    return [*entries_at(document, (), name) for document in read_documents(source, name)]
+
+
+def read_documents(source: str | Path, name: str) -> list[Document]:
+    try:
+        if source == STANDARD_INPUT:
+            return parse(_content(sys.stdin.buffer, name))
+        with Path(source).expanduser().open("rb") as stream:
+            return parse(_content(stream, name))
+    except OSError as error:
+        raise BadInput(printable(f"cannot read {name}: {error.strerror}")) from None
+    except yaml.YAMLError as error:
+        raise BadInput(printable(f"{name}, {describe(error)}")) from None
+
+
+def entries_at(document: Document, place: Place, file: str, implied: str = "") -> Iterator[Entry]:
+    """The object at that place, or all those in a list. The items of a NodeList leave their kind implied."""
+    value = document.value
+    for step in place:
+        value = value[step]
+    origin = f"{file}, line {document.line(*place)}"
+    if isinstance(value, list):
+        for index in range(len(value)):
+            yield from entries_at(document, (*place, index), file, implied)
+    elif not isinstance(value, dict) or not isinstance(kind := value.get("kind") or implied or None, str):
+        raise BadInput(printable(f"{origin}: this is not a Kubernetes object: it has no kind"))
+    elif kind.endswith("List") and "items" in value:
+        if value["items"] is not None:
+            yield from entries_at(document, (*place, "items"), file, kind.removesuffix("List"))
+    else:
+        yield _entry(value | {"kind": kind}, origin)
+
+
+def _content(stream: BinaryIO, name: str) -> bytes:
+    # A pipe has no size, so it is read until it ends or passes the limit.
+    if os.fstat(stream.fileno()).st_size <= MAX_FILE_BYTES:
+        content = stream.read(MAX_FILE_BYTES + 1)
+        if len(content) <= MAX_FILE_BYTES:
+            return content
+    raise BadInput(printable(f"{name} is larger than the limit of {MAX_FILE_BYTES // MIB} MiB"))
+
+
+def _entry(value: Manifest, origin: str) -> Entry:
+    value = value | {"kind": (kind := _kind_of(value))}
+    if value.get("apiVersion") in _CLOSED_GROUPS and kind not in _THEIR_KINDS:
+        raise BadInput(printable(f"{origin}: Kubernetes has no kind {kind!r}"))
+    manifest = shaped(value, {"apiVersion": str, "metadata": _METADATA, **_SHAPES.get(kind, {})}, (), origin)
+    given = manifest.get("metadata", {})
+    metadata = {key: part for key, part in given.items() if key not in _BOOKKEEPING}
+    metadata["name"] = given.get("name") or given.get("generateName", "").rstrip("-")
+    if not metadata["name"] and (kind in _SHAPES or kind in _CLUSTER_WIDE):
+        raise BadInput(f"{printable(origin)}: this {kind} has no metadata.name")
+    namespace = metadata.pop("namespace", "")
+    if kind not in _CLUSTER_WIDE:
+        metadata["namespace"] = namespace or "default"
+    return Entry(
+        manifest | {"metadata": metadata},
+        origin,
+        dumped="uid" in given or "resourceVersion" in given,
+        terminating="deletionTimestamp" in given,
+        generated=not given.get("name"),
+        homeless=not namespace and kind not in _CLUSTER_WIDE,
+    )
+
+
+def _kind_of(value: Manifest) -> str:
+    """With its group, if it only shares a name with a kind that we read, as Knative's Service does."""
+    kind, group = str(value["kind"]), str(value.get("apiVersion", "")).rpartition("/")[0]
+    foreign = "." in group and not group.endswith(".k8s.io")
+    # Such as OpenKruise's StatefulSet, which makes its pods as the original does.
+    makes_pods = kind in WORKLOADS and isinstance(spec := value.get("spec"), dict) and "template" in spec
+    return f"{kind}.{group}" if foreign and not makes_pods and kind in _THEIR_KINDS else kind

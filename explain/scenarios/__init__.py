@@ -1,0 +1,1 @@
+"""Scenario files: their format, and checking what they expect."""

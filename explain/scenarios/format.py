@@ -1,0 +1,162 @@
+"""The scenario file format. Users keep these files, so whatever version 1 accepts must stay accepted."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from kubeplace.explain.inputs.manifests import (
+    MAX_FILE_BYTES,
+    Entry,
+    entries_at,
+    read_documents,
+    read_manifests,
+)
+from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.util.documents import Document, dotted, parse
+from kubeplace.helpers.util.text import printable
+
+Text = Annotated[str, Field(min_length=1)]
+Source = Text | dict[str, Any]
+_SOURCES = "Each item is a manifest, or the path of a file of them, relative to this file."
+_KIND = re.compile(r"""(?im)(?:^|[{,-])[ \t]*["']?kind["']?\s*:\s*["']?Kubeplace""")
+_EXPECT = re.compile(r"""expect["']?\s*:""")
+_TOP_LEVEL_KEY = re.compile(r"(?m)^(\w+):")
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel)
+
+
+class Expectation(_Strict):
+    """What must hold for a pod, or for every pod of a workload."""
+
+    model_config = ConfigDict(json_schema_extra={"minProperties": 2})
+
+    pod: Text = Field(description="The [NAMESPACE/]NAME of a pod or a workload under `pods`.")
+    node: Text = Field("", description="It lands here, and no other node ties.")
+    one_of: list[Text] = Field([], min_length=1, description="Every node that it could land on is listed.")
+    pending: bool = Field(False, description="Whether it fits nowhere.")
+    scores: dict[str, Annotated[dict[str, int], Field(min_length=1)]] = Field(
+        {}, min_length=1, description="Node, then plugin, then the weighted score that `explain` shows."
+    )
+    ruled_out: dict[str, Text] = Field({}, min_length=1, description="Node, then part of a reason.")
+    preempts: list[Text] = Field([], description="The [NAMESPACE/]NAME of every pod that it evicts.")
+
+    @model_validator(mode="after")
+    def _claims_one_outcome(self) -> Self:
+        if self.model_fields_set == {"pod"}:
+            raise ValueError("it expects nothing: add node, oneOf, pending, scores, ruledOut or preempts")
+        if bool(self.node) + bool(self.one_of) + self.pending > 1:
+            raise ValueError("node, oneOf and pending exclude each other")
+        return self
+
+
+class Scenario(_Strict):
+    """A cluster, pods that arrive in it, and where they must land."""
+
+    model_config = ConfigDict(json_schema_extra={"$schema": "https://json-schema.org/draft/2020-12/schema"})
+
+    kind: Literal["KubeplaceScenario"]
+    version: Literal[1] = Field(description="The version of this format.")
+    name: Text = Field("", description="The case's name. The default is the file's.")
+    description: str = Field("", description="The case's statement in reports.")
+    scheduler_config: Text = Field("", description="The path of a KubeSchedulerConfiguration.")
+    nodes: list[Source] = Field(min_length=1, description=f"The whole cluster's nodes. {_SOURCES}")
+    running: list[Source] = Field([], description=f"What is already in the cluster. {_SOURCES}")
+    pods: list[Source] = Field(min_length=1, description=f"Pods or workloads to place, in turn. {_SOURCES}")
+    expect: list[Expectation] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Written:
+    """A scenario, and where it was written."""
+
+    scenario: Scenario
+    document: Document
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.scenario.name or self.path.stem
+
+    def beside(self, relative: str) -> Path:
+        return self.path.parent / Path(relative).expanduser()
+
+    def entries(self, section: str) -> Iterator[Entry]:
+        for index, source in enumerate(getattr(self.scenario, section)):
+            if isinstance(source, dict):
+                yield from entries_at(self.document, (section, index), str(self.path))
+            elif self.beside(source).exists():
+                yield from read_manifests(self.beside(source).absolute())
+            else:
+                raise self.mistake(f"there is no file {self.beside(source)}", section, index)
+
+    def mistake(self, cause: str, *place: str | int) -> BadInput:
+        return BadInput(_located(self.path, self.document, place, cause))
+
+
+def is_scenario(path: Path) -> bool:
+    """Whether the file is meant as one. A mistake in it must then be an error, and not hide the file."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES)
+    except OSError:
+        return True  # it may be one, and reading it will say what is wrong
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if _KIND.search(text):
+        return True
+    if not _EXPECT.search(text):
+        return False
+    try:
+        values = [document.value for document in parse(content)]
+    except yaml.YAMLError:
+        values = [dict.fromkeys(_TOP_LEVEL_KEY.findall(text))]
+    tops = (*(value if isinstance(value, list) else [value]) for value in values)
+    return any(isinstance(top, dict) and "expect" in top and top.keys() & {"nodes", "pods"} for top in tops)
+
+
+def read_scenarios(path: Path) -> list[Written]:
+    found: dict[str, Written] = {}
+    for document in read_documents(path, str(path)):
+        try:
+            written = Written(Scenario.model_validate(document.value), document, path)
+        except ValidationError as invalid:
+            raise BadInput(_first_mistake(path, document, invalid)) from None
+        if found.setdefault(written.name, written) is not written:
+            raise written.mistake(f"two scenarios are called {written.name!r}; give each a name", "name")
+    return list(found.values())
+
+
+def _first_mistake(path: Path, document: Document, invalid: ValidationError) -> str:
+    # A newer version explains unknown keys, and a misspelt key explains a missing one.
+    error = min(
+        invalid.errors(),
+        key=lambda each: (
+            each["loc"] != ("version",) or each["type"] == "missing",
+            each["type"] != "extra_forbidden",
+        ),
+    )
+    place, cause = error["loc"], error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        keys = [to_camel(name) for name in (Expectation if len(place) > 1 else Scenario).model_fields]
+        close = get_close_matches(str(place[-1]), keys, 1)
+        cause = f"unknown key; did you mean {close[0]}?" if close else f"unknown key; use {', '.join(keys)}"
+    elif error["type"] == "model_type":
+        cause = "this must be a mapping" if place else "a scenario is a mapping; put `---` between several"
+    elif place == ("version",):
+        cause = "this release of kubeplace reads `version: 1`"
+    elif len(place) > 2 and place[0] != "expect":
+        place, cause = place[:2], "this must be a manifest or the path of a file"
+    return _located(path, document, place, cause)
+
+
+def _located(path: Path, document: Document, place: tuple[str | int, ...], cause: str) -> str:
+    return printable(": ".join(filter(None, [f"{path}, line {document.line(*place)}", dotted(place), cause])))

@@ -1,0 +1,214 @@
+"""Asking the real scheduler why it rules out each node.
+
+It reports only how many nodes failed for each reason. So a copy of the pod is sent to a profile that runs
+one filter, and an extender hears which nodes passed and turns them all down. A copy never lands.
+"""
+
+import json
+import re
+import secrets
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from copy import deepcopy
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import override
+
+from kubeplace.explain.inputs.manifests import Entry
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.objects import containers_of, merged
+from kubeplace.helpers.scheduler.decision import Decision
+from kubeplace.helpers.waiting import SCHEDULING
+
+ALL = "all"
+# In the scheduler's order.
+_FILTERS = frozendict(
+    {
+        "cordon": ("NodeUnschedulable",),
+        "taints": ("TaintToleration",),
+        "node-affinity": ("NodeAffinity",),
+        "ports": ("NodePorts",),
+        "resources": ("NodeResourcesFit",),
+        "disks": ("VolumeRestrictions",),
+        "volume-count": ("NodeVolumeLimits", "EBSLimits", "GCEPDLimits", "AzureDiskLimits"),
+        "volume-affinity": ("VolumeBinding",),
+        "volume-zone": ("VolumeZone",),
+        "spread": ("PodTopologySpread",),
+        "pod-affinity": ("InterPodAffinity",),
+    }
+)
+_VOLUME_FILTERS = ("disks", "volume-count", "volume-affinity", "volume-zone")
+_NODE_BORNE_VOLUMES = {"name", "configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
+_MARK = "kubeplace.test/probe"
+_SUMMARY = re.compile(r"0/\d+ nodes are available: ?(.*?)\.?$")
+_COUNT = re.compile(r"(?:^|, )\d+ (?:node\(s\) )?")
+_NO_LABEL = "(missing required label)"
+
+
+@dataclass(frozen=True)
+class Probe:
+    filter: str
+    spec: Manifest
+    """The pod's, cut down so that the filter has one reason left to give, where that can be done."""
+    taint_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    probe: Probe
+    passed: frozenset[str]
+    reasons: tuple[str, ...]
+
+    @classmethod
+    def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> Finding:
+        summary = _SUMMARY.match(decision.message)
+        reasons = _COUNT.split(summary[1] if summary else decision.message)
+        return cls(probe, frozenset(passed), tuple(filter(None, reasons)))
+
+
+class Listener(ThreadingHTTPServer, AbstractContextManager["Listener"]):
+    """The extender. Only pods that carry the mark are shown to it."""
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.verb = secrets.token_hex(16)
+        self.passed: dict[str, list[str]] = {}
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def extender(self) -> Manifest:
+        return {
+            "urlPrefix": f"http://127.0.0.1:{self.server_port}",
+            "filterVerb": self.verb,
+            "nodeCacheCapable": True,
+            "managedResources": [{"name": _MARK}],
+            "httpTimeout": f"{SCHEDULING.seconds:f}s",
+        }
+
+    @override
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    @override
+    def handle_error(self, *_: object) -> None:
+        """A scheduler that is stopped mid-request is no news, and one that still runs reports the failure."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Listener
+
+    def do_POST(self) -> None:
+        if self.path != f"/{self.server.verb}":
+            self.send_error(404)
+            return
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.passed[asked["Pod"]["metadata"]["name"]] = asked["NodeNames"]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'{"NodeNames": []}')
+
+    @override
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def probe_profiles(profile: Manifest) -> Iterator[Manifest]:
+    """Copies of a profile that never preempt. What the profile turns off stays off."""
+    for name in (ALL, *_FILTERS):
+        off = [*_FILTERS[other] for other in _FILTERS if name not in (ALL, other)]
+        plugins = dict(profile.get("plugins") or {}) | {"postFilter": {"disabled": [{"name": "*"}]}}
+        for point in ("preFilter", "filter"):
+            given = plugins.get(point) or {}
+            plugins[point] = {
+                "enabled": [each for each in given.get("enabled") or [] if each["name"] not in off],
+                "disabled": [*(given.get("disabled") or []), *({"name": plugin} for plugin in off)],
+            }
+        yield profile | {"schedulerName": _profile_name(profile["schedulerName"], name), "plugins": plugins}
+
+
+def probe_pod(pod: Manifest, probe: Probe, name: str) -> Manifest:
+    first, *others = probe.spec["containers"]
+    marked = merged(first, {"resources": {"requests": {_MARK: "0"}, "limits": {_MARK: "0"}}})
+    profile = _profile_name(pod["spec"]["schedulerName"], probe.filter)
+    spec = probe.spec | {"containers": [marked, *others], "schedulerName": profile}
+    return pod | {"metadata": pod["metadata"] | {"name": name}, "spec": spec}
+
+
+def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
+    """One probe for each reason that these nodes could have been refused for."""
+    if any(node.spec.get("unschedulable") for node in refused):
+        yield Probe("cordon", spec)
+    keys = sorted({taint["key"] for node in refused for taint in _barring_taints(node)})
+    for key in keys:
+        others = [{"key": other, "operator": "Exists"} for other in keys if other != key]
+        yield Probe("taints", merged(spec, {"tolerations": others}), key)
+    yield Probe("node-affinity", spec)
+    if any(port.get("hostPort") for each in containers_of({"spec": spec}) for port in each.get("ports", [])):
+        yield Probe("ports", spec)
+    for resource in [None, *sorted({*amounts for amounts in _amounts(spec)})]:
+        yield Probe("resources", _requesting_only(spec, resource))
+    if any(volume.keys() - _NODE_BORNE_VOLUMES for volume in spec.get("volumes", [])):
+        yield from (Probe(name, spec) for name in _VOLUME_FILTERS)
+    yield Probe("spread", spec)
+    yield Probe("pod-affinity", spec | {"affinity": {}})
+    for kind in sorted(spec.get("affinity", {}).keys() - {"nodeAffinity"}):
+        yield Probe("pod-affinity", spec | {"affinity": {kind: spec["affinity"][kind]}})
+
+
+def reasons_by_node(
+    whole: Finding, findings: Sequence[Finding], refused: Sequence[Entry]
+) -> dict[str, list[str]]:
+    reasons: dict[str, list[str]] = {node.name: [] for node in refused}
+    baselines: dict[str, Finding] = {}
+    for finding in findings:
+        # A filter's first probe asks for nothing, so what it finds shows again in the later ones.
+        baseline = baselines.setdefault(finding.probe.filter, finding)
+        alone = baseline is finding or finding.probe.taint_key is not None
+        said = [each for each in finding.reasons if alone or each not in baseline.reasons]
+        for node in refused:
+            if node.name not in finding.passed and (alone or node.name in baseline.passed):
+                reasons[node.name].append(_reason(finding.probe, said, node))
+    # What is left was refused by a filter of the user's own build.
+    return {
+        name: list(dict.fromkeys(found or [" or ".join(whole.reasons)])) for name, found in reasons.items()
+    }
+
+
+def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
+    if probe.taint_key is not None:
+        values = {each.get("value", "") for each in _barring_taints(node) if each["key"] == probe.taint_key}
+        return f"had untolerated taint {{{probe.taint_key}: {' or '.join(sorted(values))}}}"
+    if probe.filter == "spread":
+        constraints = probe.spec.get("topologySpreadConstraints", [])
+        keys = {each["topologyKey"] for each in constraints if each["whenUnsatisfiable"] == "DoNotSchedule"}
+        unlabelled = not keys <= node.manifest["metadata"].get("labels", {}).keys()
+        said = [each for each in said if not keys or (_NO_LABEL in each) == unlabelled] or said
+    return " or ".join(said)
+
+
+def _profile_name(profile: str, filter_name: str) -> str:
+    return f"{profile}.probe-{filter_name}"
+
+
+def _barring_taints(node: Entry) -> list[Manifest]:
+    return [each for each in node.spec.get("taints", []) if each["effect"] != "PreferNoSchedule"]
+
+
+def _amounts(spec: Manifest) -> list[Manifest]:
+    """Every mapping in the spec from a resource to an amount of it."""
+    resources = [each.get("resources", {}) for each in (spec, *containers_of({"spec": spec}))]
+    return [
+        spec.get("overhead", {}),
+        *(each.get(side, {}) for each in resources for side in ("requests", "limits")),
+    ]
+
+
+def _requesting_only(spec: Manifest, resource: str | None) -> Manifest:
+    cut = deepcopy(spec)
+    for amounts in _amounts(cut):
+        for other in amounts.keys() - {resource}:
+            # Not removed: the API server refuses huge pages with neither CPU nor memory.
+            amounts[other] = "0"
+    return cut

@@ -1,0 +1,139 @@
+"""A private local control plane on which a user's own nodes are the whole cluster."""
+
+from copy import replace
+from functools import cached_property
+from pathlib import Path
+from typing import override
+
+from kubeplace.clusters.local.scheduler import DEFAULT_NAME, LogFile, Scheduler
+from kubeplace.clusters.local.target import LocalTarget
+from kubeplace.clusters.settings import Settings
+from kubeplace.explain.inputs.snapshot import World
+from kubeplace.explain.notes import Notes
+from kubeplace.explain.result import Placement
+from kubeplace.explain.simulation.filter_probes import Listener, probe_profiles
+from kubeplace.explain.simulation.loading import Loader
+from kubeplace.explain.simulation.scheduling import Rehearsal
+from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.kube.version import Release
+from kubeplace.helpers.scheduler.score_log import ScoreLog
+
+_SCHEDULER = "kube-scheduler"
+_FLAGS = (
+    # A starting scheduler would be served from this cache, which may lag behind what was just loaded.
+    "--watch-cache=false",
+    # These need objects or controllers that a dump does not bring, or would hold on to what is deleted.
+    "--disable-admission-plugins=DefaultStorageClass,LimitRanger,MutatingAdmissionWebhook,NamespaceLifecycle,"
+    "PodSecurity,Priority,ResourceQuota,RuntimeClass,StorageObjectInUseProtection,"
+    "ValidatingAdmissionPolicy,ValidatingAdmissionWebhook",
+)
+_SAMPLE = "percentageOfNodesToScore"
+_SMALLEST_SAMPLE = 100
+
+
+class Stage(LocalTarget):
+    """Plays one world after another. Whatever the settings' target, it reaches no other cluster."""
+
+    def __init__(self, settings: Settings) -> None:
+        release = settings.kubernetes_version or settings.kind.release
+        super().__init__(replace(settings, target="local", kubernetes_version=release), _FLAGS)
+
+    def play(
+        self, world: World, config_file: Path | None = None, *, repeatable: bool = False
+    ) -> list[Placement]:
+        """Place the world's pods in turn. If `repeatable`, a tie goes to the first node by name."""
+        scheduler = self.scheduler
+        if config_file is not None:
+            scheduler = self._scheduler(config_file)
+            scheduler.validate()
+        api, loader, listener = self._connection
+        self._stop_scheduler()
+        loader.clear()
+        unloaded = [*world.classes, *(pod.having(apiVersion="v1") for pod in world.left_out)]
+        loader.check_spelling(unloaded, world.notes)
+        pods = [
+            _for_scheduler(pod, scheduler, world.notes) for pod in loader.check(world.arrivals, world.notes)
+        ]
+        loader.load(world, pods, world.notes)
+        profiles = [scheduler.profiles[name] for name in {pod["spec"]["schedulerName"] for pod in pods}]
+        # Left to sample, the scheduler would start wherever its last search ended.
+        whole = [each | {_SAMPLE: 100} for each in profiles]
+        probing = [*probe_profiles(profile) for profile in whole]
+
+        def restart() -> ScoreLog:
+            self._stop_scheduler()
+            extenders = [listener.extender, *map(_uncalled, scheduler.config.get("extenders") or [])]
+            scheduler.start(
+                self.group, self.apiserver.kubeconfig, profiles=whole + probing, extenders=extenders
+            )
+            return ScoreLog(LogFile(self.group.services[_SCHEDULER].log), self.group.check)
+
+        rehearsal, placements = Rehearsal(api, loader, listener, world, restart), []
+        for arrival, pod in zip(world.arrivals, pods, strict=True):
+            placements.append(placed := rehearsal.place(arrival, pod))
+            if len(placed.winners) > 1 and pod is not pods[-1]:
+                way = "the first tied node by name" if repeatable else "this run's choice among tied nodes"
+                world.notes.add(f"later pods were placed after {way} for", arrival.pod.full_name)
+                if repeatable and placed.node != placed.winners[0]:
+                    rehearsal.move(pod, placed.winners[0])
+                    placed.decision.pod["spec"]["nodeName"] = placed.winners[0]
+            _remark_on_sample(placed, scheduler, world)
+        if scheduler.config.get("extenders"):
+            world.notes.add("the scheduler configuration's extenders were not called")
+        budgets = any(each.kind == "PodDisruptionBudget" for each in world.others)
+        if budgets and sum(bool(each.preempted) for each in placements) > 1:
+            world.notes.add("each preemption saw the disruption budgets as given, with nothing spent")
+        _remark_on_release(world, Release.parse(self.versions[_SCHEDULER]))
+        return placements
+
+    @cached_property
+    def _connection(self) -> tuple[Api, Loader, Listener]:
+        api = self._client()
+        return api, Loader(api), self.cleanup.enter_context(Listener())
+
+    @override
+    def _finish_boot(self) -> None:
+        self.apiserver.wait_until_serving("/version")
+
+    def _stop_scheduler(self) -> None:
+        if process := self.group.services.pop(_SCHEDULER, None):
+            process.kill()
+            process.log.unlink()
+
+
+def _uncalled(extender: Manifest) -> Manifest:
+    """With no verb and no real address. The resources that it has the scheduler ignore still count."""
+    return {"urlPrefix": "http://127.0.0.1:1", "managedResources": extender.get("managedResources")}
+
+
+def _for_scheduler(pod: Manifest, scheduler: Scheduler, notes: Notes) -> Manifest:
+    """The pod, addressed to a profile that exists."""
+    asked = pod["spec"]["schedulerName"]
+    if asked not in scheduler.profiles and asked != DEFAULT_NAME:
+        notes.add(f"the profile {scheduler.profile} stood in for schedulers that are not configured", asked)
+    elif asked not in scheduler.profiles:
+        notes.add(f"pods with no schedulerName were given to the profile {scheduler.profile}")
+    spec = pod["spec"] | {"schedulerName": asked if asked in scheduler.profiles else scheduler.profile}
+    return pod | {"spec": spec}
+
+
+def _remark_on_sample(placed: Placement, scheduler: Scheduler, world: World) -> None:
+    profile, nodes = scheduler.profiles[placed.decision.pod["spec"]["schedulerName"]], len(world.nodes)
+    percentage = profile.get(_SAMPLE) or scheduler.config.get(_SAMPLE) or max(50 - nodes // 125, 5)
+    sample = max(nodes * percentage // 100, _SMALLEST_SAMPLE)
+    if len(placed.feasible) > sample:
+        remark = f"every node was scored; by its {_SAMPLE}, your scheduler stops at {sample} that fit"
+        world.notes.add(f"{remark}, and may miss the best for", placed.arrival.pod.full_name)
+    if placed.preempted and nodes > _SMALLEST_SAMPLE:
+        world.notes.add(f"among over {_SMALLEST_SAMPLE} nodes, preemption may look at a random sample")
+
+
+def _remark_on_release(world: World, release: Release) -> None:
+    kubelets = {
+        node.manifest.get("status", {}).get("nodeInfo", {}).get("kubeletVersion") for node in world.nodes
+    }
+    if (told := sorted(filter(None, kubelets))) and not any(
+        each.lstrip("v").startswith(f"{release.major}.{release.minor}.") for each in told
+    ):
+        world.notes.add(f"this scheduler is {release} (see --kubernetes-version), and the nodes run", *told)

@@ -1,0 +1,1 @@
+"""A case's Deployment and policies in a real Karmada."""

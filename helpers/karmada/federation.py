@@ -1,0 +1,60 @@
+"""What a Karmada offers to cases: its API server, two members, and the run's namespace in all three."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from kubeplace.helpers.cluster import RUN_LABEL
+from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.manifests import Manifest, collection
+from kubeplace.helpers.watch import Watch
+
+CLUSTERS = "/apis/cluster.karmada.io/v1alpha1/clusters"
+GATE = "PropagationPolicyPreemption"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    """As Karmada knows it."""
+    api: Api
+
+
+@dataclass
+class Federation:
+    api: Api
+    members: dict[int, Member]
+    """Cases call them 1 and 2."""
+    home: Manifest
+    """The run's Namespace in Karmada."""
+    versions: dict[str, str]
+    check: Callable[[], None]
+    """Raises if a component or a member is known to be down."""
+    logs: Callable[[], dict[str, str]]
+
+    @property
+    def namespace(self) -> str:
+        return str(self.home["metadata"]["name"])
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {RUN_LABEL: self.home["metadata"]["labels"][RUN_LABEL]}
+
+    @property
+    def deployments(self) -> str:
+        return collection("apps/v1", "Deployment", self.namespace)
+
+    @property
+    def events(self) -> str:
+        return collection("v1", "Event", self.namespace)
+
+    def watch(self, cleanup: ExitStack) -> None:
+        """Follow the namespace for the rest of the run."""
+        self.templates = cleanup.enter_context(Watch(self.api, self.deployments))
+        self.copies = {
+            number: cleanup.enter_context(Watch(member.api, self.deployments))
+            for number, member in self.members.items()
+        }
+        self.preemptions = cleanup.enter_context(
+            Watch(self.api, self.events, fieldSelector="reason=PreemptPolicySucceed")
+        )

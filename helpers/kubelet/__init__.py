@@ -1,0 +1,1 @@
+"""Cases on real kubelets: CPU load and its verdict, and loading images."""

@@ -1,0 +1,252 @@
+"""One case's own corner of a cluster: a namespace, synthetic nodes, and pods confined to them."""
+
+from contextlib import ExitStack
+from functools import partial
+from http import HTTPStatus
+from itertools import count
+from typing import Self
+
+from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
+from kubeplace.helpers.errors import BadInput, EnvironmentFault, WrongBehaviour
+from kubeplace.helpers.kube.client import unless
+from kubeplace.helpers.kube.leases import run_namespace
+from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, Manifest, name_of
+from kubeplace.helpers.objects import merged, pinned
+from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.helpers.sandbox.altered_pods import of_fit, of_requests, skip_if_altered
+from kubeplace.helpers.sandbox.confinement import confine, without_default_requests
+from kubeplace.helpers.sandbox.foreign_pods import check_for_contenders
+from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL, SyntheticNodes
+from kubeplace.helpers.sandbox.pod_sync import settle
+from kubeplace.helpers.sandbox.pods import Pods
+from kubeplace.helpers.sandbox.score_inference import infer_scores
+from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Decision, Expected, score_table
+from kubeplace.helpers.util.parallel import try_all
+from kubeplace.helpers.waiting import RETRY
+
+__tracebackhide__ = True
+
+# What the suites create outside a namespace. `kubeplace clean` looks for each, and for any that a run notes.
+CLUSTER_WIDE = frozendict(PriorityClass="scheduling.k8s.io/v1", RuntimeClass="node.k8s.io/v1")
+# Their names must be those of what they serve.
+FIXED_NAMES = ("CustomResourceDefinition", "APIService")
+_serial = count(1)
+
+
+class Sandbox:
+    """Use as a context manager: what was made goes in reverse order, pass or fail."""
+
+    def __init__(self, cluster: Cluster, record: CaseRecord | None = None) -> None:
+        self.cluster, self.api = cluster, cluster.api
+        self.record = record or CaseRecord()
+        self.name = f"{run_namespace(cluster.run)}-{next(_serial)}"
+        """The namespace, and a prefix that makes any other name unique in the cluster."""
+        self.labels = {RUN_LABEL: cluster.run, SANDBOX_LABEL: self.name}
+        self.cleanup = ExitStack()
+        self._sent: dict[str, Manifest] = {}
+        self._objects = ExitStack()
+        self.created: list[Manifest] = []
+        """What `create` made, for diagnostics."""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            self._open_namespace(cleanup)
+            self.pods = Pods(self.cluster, self.name, self.labels, self.cleanup)
+            self.synthetic = SyntheticNodes(self.cluster, self.pods, self.labels, cleanup)
+            # Pods go after the controllers that would replace them, and before their nodes if that matters.
+            remove_pods = partial(self.api.delete, self.pods.path)
+            if self.cluster.shared:
+                cleanup.callback(self.synthetic.remove_all)
+                cleanup.callback(remove_pods)
+            else:
+                cleanup.callback(try_all, lambda step: step(), [remove_pods, self.synthetic.remove_all])
+            cleanup.enter_context(self.cleanup)
+            self._objects = cleanup.pop_all()
+        self.record.checks.append(self.check)
+        self.record.explanations.append(self._explain_failure)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.record.checks.remove(self.check)
+        self.record.explanations.remove(self._explain_failure)
+        self._objects.close()
+
+    def nodes(self, *manifests: Manifest) -> list[str]:
+        """Create synthetic nodes, built with `node()`, and return their names."""
+        return self.synthetic.add(manifests)
+
+    def create(self, manifest: Manifest) -> Manifest:
+        """Create any other object in the namespace. A cluster-wide one gets the sandbox's prefix."""
+        resource, metadata = self.cluster.discovery.resource(manifest), manifest.get("metadata", {})
+        if manifest["kind"] == "Node":
+            raise BadInput("sandbox.nodes() creates nodes")
+        if not (naming := metadata.keys() & {"name", "generateName"}):
+            raise BadInput(f"this {manifest['kind']} has no metadata.name or metadata.generateName")
+        if resource.namespaced:
+            identity = {"namespace": self.name}
+        else:
+            self.cluster.require(Need.SYNTHETIC_NODES)
+            self.cluster.note_cluster_wide(resource.collection(None))
+            prefix = "" if manifest["kind"] in FIXED_NAMES else f"{self.name}-"
+            identity = {key: f"{prefix}{metadata[key]}" for key in naming}
+        labelled = merged(manifest, {"metadata": {**identity, "labels": self.labels}})
+        # If an interrupt comes before the next line, the object goes with the run.
+        created = self.api.create(labelled, resource.collection(self.name))
+        self.cleanup.callback(self.api.delete_own, created, self.cluster.discovery.path_of(created))
+        self.created.append(created)
+        if manifest["kind"] == "CustomResourceDefinition":
+            self.cluster.discovery.wait_for(created)
+        return created
+
+    def confined(self, manifest: Manifest) -> Manifest:
+        """The pod or pod template, able to land on this sandbox's synthetic nodes and on no others."""
+        confined = confine(self.pods.completed(manifest), self.name, self.synthetic.foreign_tolerations())
+        if self._has_limit_range:
+            return confined
+        return without_default_requests(confined, self.synthetic.written.values())
+
+    def submit(self, manifest: Manifest) -> Manifest:
+        """Create a confined pod once the scheduler knows the nodes, without waiting for its answer."""
+        self.synthetic.confirm()
+        sent = self.confined(manifest)
+        created = self.pods.create(sent)
+        self._sent[name_of(created)] = sent
+        if not self.cluster.offers(Need.DISPOSABLE):
+            skip_if_altered(of_fit(sent, created, self.synthetic.written.values()))
+            skip_if_altered(() if self._has_limit_range else of_requests(sent, created))
+        return created
+
+    def schedule(self, manifest: Manifest) -> Decision:
+        """Create a confined pod and return the scheduler's answer: a node, or that there is none."""
+        return self.noted(self.pods.answer(self.submit(manifest)))
+
+    def place(self, manifest: Manifest, on: str) -> Manifest:
+        """Put a pod on a node as part of a set-up. The scheduler binds it, so it is sure to count it."""
+        decision = self.pods.answer(self.submit(pinned(manifest, on)))
+        if decision.node != on:
+            raise WrongBehaviour(f"a pod that fits on {on} was not placed there: {decision}")
+        return decision.pod
+
+    def remove(self, *pods: Manifest) -> None:
+        """Delete pods, and return once the scheduler no longer counts them."""
+        for each in pods:
+            self.pods.delete(each)
+        self.settle()
+
+    def settle(self) -> None:
+        """Return once the scheduler knows of every change so far to the nodes and the pods on them."""
+        settle(self.synthetic, self.pods)
+
+    def wait_until_bound(self, name: str) -> Decision:
+        """Wait for a pod that was pending to get a node."""
+        self.pods.watch.until(
+            lambda pods: Decision(pods[name]) if name in pods else None,
+            lambda seen: seen and seen.node,
+            what=f"{name} to be bound",
+            within=RETRY,
+        )
+        return self.noted(Decision(self.pods.watch.current()[name]))
+
+    def admitting(self, manifest: Manifest) -> set[str]:
+        """The nodes that would take the pod, found by offering each a copy. Copies must not interact."""
+        copies = [self.submit(pinned(manifest, name)) for name in self.synthetic.written]
+        self._rests_on(Evidence.PLACEMENT)
+        admitted = {decision.node for decision in map(self.pods.answer, copies) if decision.node}
+        for copy in copies:
+            self.pods.delete(copy)
+        return admitted
+
+    def noted(self, decision: Decision) -> Decision:
+        """Add the logged scores to a decision, and the decision to the case's record."""
+        if self.cluster.score_log:
+            decision.weighted = (
+                self.cluster.score_log.scores(self.name, decision.name) if decision.node else {}
+            )
+        self._rests_on(Evidence.PLACEMENT)
+        self.record.decisions.append(decision)
+        return decision
+
+    def assert_scores(self, decision: Decision, expected: Expected, *, may_skip: bool = False) -> None:
+        """Fail unless these plugins gave exactly these scores, from 0 to 100, at their default weights.
+
+        `may_skip` accepts a plugin that scored no node in place of one that gave every node 0.
+        With no log the scores are inferred from placements, which removes the pod. For that,
+        `expected` must have every plugin whose score differs between the nodes.
+        """
+        self._check_claim(decision, expected)
+        decision.expected |= {plugin: dict(scores) for plugin, scores in expected.items()}
+        if decision.node is None:
+            raise WrongBehaviour(f"expected scores, but the pod was not placed: {decision.message}")
+        if decision.weighted is None:
+            self.record.evidence = Evidence.WEIGHED
+            self.pods.delete(decision.pod)
+            infer_scores(self.synthetic, self.pods, self._sent[decision.name], expected)
+            return
+        self.record.evidence = Evidence.LOGGED
+        for plugin, scores in expected.items():
+            observed = decision.scores(plugin)
+            if may_skip and not observed:
+                observed = dict.fromkeys(decision.weighted, 0)
+            if observed != scores:
+                weight = DEFAULT_WEIGHTS[plugin]
+                raise WrongBehaviour(
+                    f"wrong {plugin} scores (weight {weight})\n{score_table(decision, expected)}"
+                )
+
+    def check(self) -> None:
+        """Raise if something else interfered with the sandbox."""
+        if self.cluster.shared:
+            namespace = self.api.find(f"{NAMESPACES}/{self.name}")
+            if namespace is None or "deletionTimestamp" in namespace["metadata"]:
+                raise EnvironmentFault(f"something else deleted the namespace {self.name} during the case")
+        self.synthetic.check()
+
+    def _rests_on(self, evidence: Evidence) -> None:
+        if self.record.evidence is Evidence.OBSERVED:
+            self.record.evidence = evidence
+
+    @property
+    def _has_limit_range(self) -> bool:
+        """Whether the case itself has asked for default requests."""
+        return any(created["kind"] == "LimitRange" for created in self.created)
+
+    def _explain_failure(self) -> None:
+        self.pods.check_scheduler()
+        if self.cluster.shared and self.synthetic.written:
+            check_for_contenders(self.api, self.synthetic.written)
+
+    def _check_claim(self, decision: Decision, expected: Expected) -> None:
+        if not expected or not all(expected.values()):
+            raise BadInput("assert_scores was given no score to check")
+        for plugin in expected.keys() - DEFAULT_WEIGHTS.keys():
+            raise BadInput(f"assert_scores knows no plugin {plugin!r}; use {', '.join(DEFAULT_WEIGHTS)}")
+        known = [*self.synthetic.written, *(decision.weighted or ())]
+        if unknown := {*scores for scores in expected.values()}.difference(known):
+            for name in unknown.difference(map(name_of, self.api.items(NODES))):
+                raise BadInput(
+                    f"assert_scores knows no node {name!r}; there are: {', '.join(sorted({*known}))}"
+                )
+
+    def _open_namespace(self, cleanup: ExitStack) -> None:
+        metadata = {"name": self.name, "labels": self.labels}
+        namespace = self.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        cleanup.callback(self._close_namespace, namespace)
+        if self.cluster.shared:
+            with unless(HTTPStatus.CONFLICT):
+                self.api.create(default_service_account(self.name))
+
+    def _close_namespace(self, namespace: Manifest) -> None:
+        # An empty one affects nothing, and a private control plane has no controller to finish its removal.
+        if self.cluster.shared:
+            self.api.delete_own(namespace)
+        if self.cluster.score_log:
+            self.cluster.score_log.forget(self.name)
+
+
+def default_service_account(namespace: str) -> Manifest:
+    """Pods are refused until it exists, and its controller may be slow."""
+    return {
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": "default", "namespace": namespace},
+    }

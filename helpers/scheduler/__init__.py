@@ -1,0 +1,1 @@
+"""All that knows kube-scheduler's behaviour or wording."""

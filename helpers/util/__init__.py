@@ -1,0 +1,1 @@
+"""What knows nothing of Kubernetes: files, text and threads."""

@@ -1,0 +1,136 @@
+"""One judgement of the run, from which its verdict, its report files and its exit status all follow."""
+
+import argparse
+import os
+import shlex
+import sys
+from collections.abc import Generator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from kubeplace.helpers.errors import BadInput, EnvironmentFault
+from kubeplace.runner.plugin.describing import redacted
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry, is_worker
+from kubeplace.runner.plugin.reporting import Reporter
+from kubeplace.runner.plugin.verdicts import REFUSAL
+from kubeplace.runner.reports import terminal
+from kubeplace.runner.reports.directory import ReportFolder
+from kubeplace.runner.reports.model import Report
+from kubeplace.runner.status import Status
+
+_JUDGED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    parser.getgroup("kubeplace").addoption(
+        "--report-dir", metavar="DIR", help="write report.json, report.html, junit.xml and diagnostics here"
+    )
+    # No later hook is called when the command line is refused.
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        config.add_cleanup(partial(_report_a_refusal, config))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if is_worker(config) or is_dry(config):
+        return
+    try:
+        folder = _folder(config, config.option.report_dir)
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+    reporter = Reporter(config, folder)
+    config.pluginmanager.register(reporter, "kubeplace-reporter")
+    config.pluginmanager.register(Judge(config, reporter, folder), "kubeplace-judge")
+
+
+class Judge:
+    """Lives in the main process."""
+
+    def __init__(self, config: pytest.Config, reporter: Reporter, folder: ReportFolder | None) -> None:
+        self._config, self._reporter, self._folder = config, reporter, folder
+        self._refusal: str | None = None
+        self._interrupted = False
+        self._report: Report | None = None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        self._refusal = getattr(node, "workeroutput", {}).get(REFUSAL, self._refusal)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except KeyboardInterrupt as stop:
+            # xdist stops for -x, or at a worker's request, as if the user had interrupted the run.
+            if type(stop) is not KeyboardInterrupt and str(stop).startswith("stopping"):
+                session.shouldfail = str(stop)
+                raise session.Failed(str(stop)) from None
+            raise
+        finally:
+            if self._refusal:
+                raise pytest.UsageError(self._refusal)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interrupted = not self._reporter.failed_to_collect and not isinstance(
+            excinfo.value, pytest.exit.Exception
+        )
+
+    @pytest.hookimpl(wrapper=True, trylast=True)  # inside the wrapper that prints the summary
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        ended_by = sys.exception()
+        yield  # fixtures of an interrupted case are torn down in here
+        problems = self._reporter.problems
+        try:
+            self._config.stash[LIFECYCLE].target.close()
+        except EnvironmentFault as fault:
+            problems.append(str(fault))
+        self._config.stash[_JUDGED] = True
+        # Another project's session that has no case, and asks for no report, is none of our business.
+        if not (self._folder or self._reporter.has_cases or problems):
+            return
+        report = self._report = self._reporter.report()
+        report.interrupted = self._interrupted
+        if isinstance(ended_by, pytest.UsageError):
+            report.cases.clear()
+            report.problems.append(redacted(str(ended_by)))
+        # For a file that cannot be collected, pytest gives this status only without xdist.
+        report.judge(Status.INTERRUPTED if self._reporter.failed_to_collect else int(session.exitstatus))
+        if self._folder:
+            self._folder.save(report)
+        assert report.exit_status is not None
+        session.exitstatus = report.exit_status
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        yield
+        if self._report and (self._report.cases or self._report.problems):
+            terminal.show(terminalreporter, self._report)
+            if self._folder and (page := self._folder.path / "report.html").exists():
+                terminalreporter.line(f"report: {page}")
+
+
+def _folder(config: pytest.Config, given: str | None) -> ReportFolder | None:
+    return ReportFolder(config.invocation_params.dir / Path(given).expanduser()) if given else None
+
+
+def _report_a_refusal(config: pytest.Config) -> None:
+    """A run that never began must not leave an earlier one's report standing."""
+    error = sys.exception()
+    if error is None or config.stash.get(_JUDGED, False) or is_worker(config):
+        return
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--report-dir", nargs="?")
+    with suppress(BadInput, ValueError):
+        given = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+        arguments = parser.parse_known_args([*given, *map(str, config.invocation_params.args)])[0]
+        if folder := _folder(config, arguments.report_dir):
+            report = Reporter(config, folder).report()
+            report.interrupted = isinstance(error, KeyboardInterrupt)
+            report.problems += [] if report.interrupted else [redacted(str(error))]
+            refused = isinstance(error, pytest.UsageError) and not isinstance(
+                error.__cause__, EnvironmentFault
+            )
+            report.judge(Status.BAD_INPUT if refused else Status.ENVIRONMENT_FAILED)
+            folder.save(report)

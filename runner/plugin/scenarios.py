@@ -1,0 +1,127 @@
+"""Collecting scenario files as cases. They run on a private control plane, whatever the target."""
+
+import re
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from itertools import chain, count
+from pathlib import Path
+from typing import override
+
+import pytest
+
+from kubeplace.explain.scenarios.expectations import judge, world_for
+from kubeplace.explain.scenarios.format import Written, is_scenario, read_scenarios
+from kubeplace.explain.simulation.simulator import Stage
+from kubeplace.helpers.errors import BadInput, ClusterDown
+from kubeplace.helpers.record import CaseRecord, Evidence
+from kubeplace.runner.plugin.case_ids import id_of
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE, uncaptured
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class ScenarioNote(UserWarning):
+    """Something that could make the user's cluster answer differently."""
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() not in _SUFFIXES:
+        return None
+    # A file that a shell's wildcard named needs a collector, even if it holds no case.
+    if not parent.session.isinitpath(file_path) and not is_scenario(file_path):
+        return None
+    collector: ScenarioFile = ScenarioFile.from_parent(
+        parent, path=file_path, nodeid=id_of(file_path, parent.config)
+    )
+    return collector
+
+
+class ScenarioFile(pytest.File):
+    @override
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            found = read_scenarios(self.path) if is_scenario(self.path) else []
+        except BadInput as mistake:
+            # As a case of its own it reaches the reports, and the other files still run.
+            yield ScenarioCase.of(self, _in_id(self.path.stem), _refusal(mistake), 1)
+            return
+        taken: set[str] = set()
+        for written in found:
+            # Names may differ only in what an id cannot hold, and xdist runs one case for each id.
+            stem = _in_id(written.name)
+            name = next(
+                each for each in chain([stem], (f"{stem}.{n}" for n in count(2))) if each not in taken
+            )
+            taken.add(name)
+            yield ScenarioCase.of(self, name, _performance(written), written.document.line())
+
+
+class ScenarioCase(pytest.Function):
+    line = 1
+
+    @classmethod
+    def of(cls, file: ScenarioFile, name: str, body: Callable[..., None], line: int) -> ScenarioCase:
+        case = cls.from_parent(file, name=name, callobj=body)
+        case.line = line
+        case.add_marker("scenario")
+        return case
+
+    @override
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.name
+
+
+@pytest.fixture(scope="session")
+def scenario_stage(pytestconfig: pytest.Config) -> Iterator[Stage]:
+    """The control plane that this process's scenarios take turns on."""
+    with closing(Stage(pytestconfig.stash[LIFECYCLE].target.settings)) as stage:
+        with uncaptured(pytestconfig):
+            stage.prepare()
+        stage.start()
+        yield stage
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    error = call.excinfo.value if call.excinfo else None
+    if isinstance(item, ScenarioCase) and report.failed and isinstance(error, AssertionError | ClusterDown):
+        report.longrepr = str(error)  # no Python of the user's is involved
+    return report
+
+
+def _in_id(name: str) -> str:
+    """pytest and xdist give other characters a meaning."""
+    return re.sub(r"[^\w.-]+", "-", name)
+
+
+def _refusal(mistake: BadInput) -> Callable[..., None]:
+    def refuse(case_record: CaseRecord) -> None:
+        """The file is a valid scenario."""
+        raise mistake
+
+    return refuse
+
+
+def _performance(written: Written) -> Callable[..., None]:
+    def perform(case_record: CaseRecord, scenario_stage: Stage) -> None:
+        world, own = world_for(written), written.scenario.scheduler_config
+        case_record.diagnostics.append(scenario_stage.logs)
+        placements = scenario_stage.play(world, written.beside(own) if own else None, repeatable=True)
+        case_record.versions |= scenario_stage.versions
+        case_record.decisions += [each.decision for each in placements]
+        scored = any(each.scores for each in written.scenario.expect)
+        case_record.evidence = Evidence.LOGGED if scored else Evidence.PLACEMENT
+        case_record.figures["could land on"] = {
+            each.arrival.pod.full_name: each.winners for each in placements
+        }
+        case_record.figures["notes"] = world.notes.lines()
+        for note in world.notes.lines():
+            warnings.warn_explicit(note, ScenarioNote, str(written.path), written.document.line())
+        judge(written, placements)
+
+    perform.__doc__ = written.scenario.description or f"The pods of {written.name} land as expected."
+    return perform

@@ -1,7 +1,0 @@
-"""Every sabotage. A new case needs one whose `cases` select it and that makes it fail."""
-
-from kubeplace.runner.proof import of_other_programs, of_placement, of_priority
-
-SABOTAGES = {
-    each.name: each for module in (of_placement, of_priority, of_other_programs) for each in module.SABOTAGES
-}

@@ -1,0 +1,109 @@
+"""The ways in which a sabotage can break a run's real programs."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kubeplace.helpers.kube.manifests import Manifest
+lazy from kubeplace.runner.prove.webhook import Webhook
+
+type Edit = Callable[[Manifest], object]
+"""Changes an object in place."""
+type Tamper = Callable[[Any, ExitStack], None]
+"""Is given a fixture's value once, and a stack that closes when the run ends."""
+
+
+@dataclass(frozen=True)
+class Means:
+    options: tuple[str, ...] = ()
+    files: Mapping[str, Manifest] = field(default_factory=dict)
+    """Options that take a file, each with the file's content."""
+    apiserver_flags: tuple[str, ...] = ()
+    tamper: Mapping[str, Tamper] = field(default_factory=dict)
+    """By the name of the fixture."""
+
+    def arguments(self, folder: Path) -> list[str]:
+        paths = {option: folder / f"{option.lstrip('-')}.json" for option in self.files}
+        for option, path in paths.items():
+            path.write_text(json.dumps(self.files[option]))
+        return [*self.options, *(f"{option}={path}" for option, path in paths.items())]
+
+
+@dataclass(frozen=True)
+class Sabotage:
+    name: str
+    summary: str
+    cases: str
+    """A `-k` expression for the cases that are run against it."""
+    means: Means
+    quick: bool = False
+    target: str = "local"
+
+
+def profile(**fields: object) -> Means:
+    """kube-scheduler with these fields in its one profile."""
+    kind = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    return Means(files={"--scheduler-config": kind | {"profiles": [fields]}})
+
+
+def switched_off(plugin: str, point: str) -> Means:
+    return profile(plugins={point: {"disabled": [{"name": plugin}]}})
+
+
+def weighted(plugin: str, weight: int) -> Means:
+    return profile(plugins={"multiPoint": {"enabled": [{"name": plugin, "weight": weight}]}})
+
+
+def configured(plugin: str, **arguments: object) -> Means:
+    return profile(pluginConfig=[{"name": plugin, "args": arguments}])
+
+
+def admission(resources: str, *edits: Edit, fixture: str = "cluster") -> Means:
+    """A webhook that edits these resources as they are written, in the API server of that fixture."""
+
+    def install(owner: Any, cleanup: ExitStack) -> None:
+        cleanup.enter_context(Webhook(edits)).register(owner.api, resources.split())
+
+    return Means(tamper={fixture: install})
+
+
+def policy(*edits: Edit) -> Means:
+    """The descheduler, given another policy than the one that the case wrote."""
+
+    def install(program: Any, _: ExitStack) -> None:
+        run = program.cycle
+
+        def cycle(kubeconfig: Path, written: Manifest) -> Any:
+            altered = json.loads(json.dumps(written))
+            for edit in edits:
+                edit(altered)
+            return run(kubeconfig, altered)
+
+        program.cycle = cycle
+
+    return Means(tamper={"descheduler_program": install})
+
+
+def change(path: str, to: Callable[[Any], object]) -> Edit:
+    """Replace the value at a dotted path, in each item of any list on the way. None removes it."""
+    key, _, rest = path.partition(".")
+
+    def edit(holder: Manifest) -> None:
+        if key not in holder:
+            return
+        if rest:
+            for inner in holder[key] if isinstance(holder[key], list) else [holder[key]]:
+                change(rest, to)(inner)
+        elif (value := to(holder[key])) is None:
+            del holder[key]
+        else:
+            holder[key] = value
+
+    return edit
+
+
+def drop(path: str) -> Edit:
+    return change(path, lambda _: None)

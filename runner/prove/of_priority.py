@@ -1,0 +1,86 @@
+"""Sabotages of priorities and pod preemption."""
+
+from datetime import UTC, datetime
+
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.objects import condition
+from kubeplace.runner.prove.mutation import Means, Sabotage, admission, change, drop, switched_off
+
+_NOW = datetime.now(UTC)
+
+
+def _misreport_victim(pod: Manifest) -> None:
+    if told := condition(pod, "DisruptionTarget"):
+        told["reason"] = "EvictionByEvictionAPI"
+        pod["status"]["message"] = "overwritten"
+
+
+def _reverse_time(stamp: str) -> str:
+    """Mirrored about now. A time that is mirrored already is in the future, and stays."""
+    started = datetime.fromisoformat(stamp)
+    return f"{max(started, _NOW + (_NOW - started)):%Y-%m-%dT%H:%M:%SZ}"
+
+
+SABOTAGES = [
+    Sabotage(
+        "no-priority-admission",
+        "the Priority admission plugin is off",
+        "priority_classes",
+        Means(apiserver_flags=("--disable-admission-plugins=Priority",)),
+    ),
+    Sabotage(
+        "lenient-classes",
+        "a class that should be refused is quietly corrected",
+        "system_range or only_the_description",
+        admission(
+            "priorityclasses",
+            change("value", lambda value: min(value, 5)),
+            change("metadata.name", lambda name: name.removeprefix("system-")),
+        ),
+    ),
+    Sabotage(
+        "no-preemption",
+        "DefaultPreemption is off",
+        "pod_preemption",
+        switched_off("DefaultPreemption", "multiPoint"),
+        quick=True,
+    ),
+    Sabotage(
+        "always-preempt",
+        "classes lose `preemptionPolicy: Never`",
+        "test_no_preemption or takes_its_class",
+        admission("priorityclasses", change("preemptionPolicy", lambda _: "PreemptLowerPriority")),
+    ),
+    Sabotage(
+        "reversed-priorities",
+        "priorities from 10 to 40 are turned upside down",
+        "victims_on_a_node or choice_of_node",
+        admission(
+            "priorityclasses", change("value", lambda value: 50 - value if 10 <= value <= 40 else value)
+        ),
+    ),
+    Sabotage(
+        "reversed-start-times",
+        "the oldest pods seem the youngest",
+        "youngest-of-equals or latest-start",
+        admission("pods/status", change("status.startTime", _reverse_time)),
+    ),
+    Sabotage(
+        "empty-budgets",
+        "disruption budgets keep no pod",
+        "pod_preemption and (disruption_budgets or equal_violations)",
+        admission("poddisruptionbudgets", change("spec.minAvailable", lambda _: 0)),
+    ),
+    Sabotage(
+        "no-nomination",
+        "pods lose their nominated node",
+        "nominated_node",
+        admission("pods/status", drop("status.nominatedNodeName")),
+    ),
+    Sabotage(
+        "misreported-victims",
+        "a victim's status gets another reason, and a stray message",
+        "victim_is_told or victim_keeps",
+        admission("pods/status", _misreport_victim),
+    ),
+]

@@ -1,0 +1,62 @@
+"""The pytest plugin of one of `kubeplace prove`'s runs: it applies a sabotage, and notes each verdict."""
+
+import json
+from collections.abc import Generator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from kubeplace.clusters.local.target import LocalTarget
+from kubeplace.helpers.cluster import Need
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE
+from kubeplace.runner.prove.catalogue import SABOTAGES
+from kubeplace.runner.prove.mutation import Means
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--sabotage", choices=list(SABOTAGES), help="what to break; with none, this is the baseline"
+    )
+    parser.addoption("--verdicts", type=Path, required=True, help="gets a line of JSON for each case")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: pytest.Config) -> None:
+    means = SABOTAGES[config.option.sabotage].means if config.option.sabotage else Means()
+    if means.apiserver_flags:
+        target = config.stash[LIFECYCLE].target
+        assert isinstance(target, LocalTarget)
+        target.apiserver_flags = means.apiserver_flags
+    config.pluginmanager.register(Saboteur(config, means))
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """On kind, keep to the cases that the local target cannot prove."""
+    if config.option.target == "kind":
+        real = {Need.KUBELETS, Need.REAL_NODES}
+        items[:] = [
+            item for item in items if any(real & set(mark.args) for mark in item.iter_markers("needs"))
+        ]
+
+
+class Saboteur:
+    def __init__(self, config: pytest.Config, means: Means) -> None:
+        self._pending = dict(means.tamper)
+        self._cleanup = ExitStack()
+        config.add_cleanup(self._cleanup.close)
+        self._verdicts = self._cleanup.enter_context(config.option.verdicts.open("w", buffering=1))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
+        value = yield
+        if tamper := self._pending.pop(fixturedef.argname, None):
+            tamper(value, self._cleanup)
+        return value
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if told := getattr(report, "kubeplace", None):
+            print(
+                json.dumps([told["case"][key] for key in ("id", "verdict", "message")]), file=self._verdicts
+            )

@@ -1,0 +1,103 @@
+"""Running the suites once whole and once for each sabotage, and judging what failed."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.helpers.errors import BadInput, EnvironmentFault
+from kubeplace.runner.prove.mutation import Sabotage
+from kubeplace.runner.reports.model import Verdict
+
+
+class Result(NamedTuple):
+    verdict: Verdict
+    message: str
+
+
+type Results = dict[str, Result]
+"""By case id."""
+
+
+def having(results: Results, *verdicts: Verdict) -> list[str]:
+    return [case for case, result in results.items() if result.verdict in verdicts]
+
+
+def all_of(*expressions: str | None) -> str:
+    return " and ".join(f"({each})" for each in expressions if each)
+
+
+def any_of(sabotages: Iterable[Sabotage]) -> str:
+    return " or ".join(f"({each.cases})" for each in sabotages)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Each run is a process of its own, with its own cluster."""
+
+    group: ProcessGroup
+    options: Sequence[str]
+
+    def run(self, cases: str, sabotage: Sabotage | None = None) -> Results:
+        folder = Path(tempfile.mkdtemp(dir=self.group.folder))
+        verdicts = folder / "verdicts"
+        broken = [f"--sabotage={sabotage.name}", *sabotage.means.arguments(folder)] if sabotage else []
+        command = [sys.executable, "-m", "kubeplace.runner", "run", "-p", "kubeplace.runner.prove.plugin"]
+        command += [
+            "-p",
+            "no:cacheprovider",
+            "--tb=no",
+            "-q",
+            "--no-shrink",
+            f"--verdicts={verdicts}",
+            f"-k={cases}",
+        ]
+        # Options in the environment could select, or excuse, other cases.
+        ended = self.group.capture([*command, *self.options, *broken], os.environ | {"PYTEST_ADDOPTS": ""})
+        results: Results = {}
+        for line in verdicts.read_text().splitlines() if verdicts.exists() else ():
+            case, verdict, message = json.loads(line)
+            if case not in results or not results[case].verdict.is_bad:
+                results[case] = Result(Verdict(verdict), message.strip().partition("\n")[0])
+        complete = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if ended.returncode not in complete and not having(results, Verdict.ERROR):
+            said = (ended.stderr.strip() or ended.stdout.strip() or b"no output").decode(errors="replace")
+            last = said.splitlines()[-1].removeprefix("ERROR: ").strip("! ")
+            is_usage = ended.returncode == pytest.ExitCode.USAGE_ERROR
+            raise (BadInput if is_usage else EnvironmentFault)(
+                f"{sabotage.name}: {last}" if sabotage else last
+            )
+        return results
+
+
+@dataclass(frozen=True)
+class Proof:
+    baseline: Results
+    sabotaged: Mapping[str, Results]
+    """By the sabotage's name."""
+
+    @property
+    def runnable(self) -> list[str]:
+        return having(self.baseline, Verdict.PASSED, Verdict.EXPECTED_FAILURE)
+
+    def catchers(self, sabotage: str) -> list[str]:
+        """Only wrong behaviour counts, and only in a case that is sound with nothing broken."""
+        return [case for case in having(self.sabotaged[sabotage], Verdict.FAILED) if case in self.runnable]
+
+    def caught_by(self, case: str) -> list[str]:
+        return [name for name, results in self.sabotaged.items() if case in having(results, Verdict.FAILED)]
+
+    @property
+    def survivors(self) -> list[str]:
+        return [name for name in self.sabotaged if not self.catchers(name)]
+
+    @property
+    def unproved(self) -> list[str]:
+        return [case for case in self.runnable if not self.caught_by(case)]
