@@ -41,8 +41,12 @@ def free_port() -> int:
 class Server:
     """A client of one API server."""
 
-    def __init__(self, port: int, folder: Path, name: str) -> None:
-        self.port, self.certificate, self.kubeconfig = port, folder / "tls.crt", folder / f"{name}.kubeconfig"
+    def __init__(self, port: int, directory: Path, name: str) -> None:
+        self.port, self.certificate, self.kubeconfig = (
+            port,
+            directory / "tls.crt",
+            directory / f"{name}.kubeconfig",
+        )
         cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(self.certificate)}
         config = {
             "current-context": "bare",
@@ -91,17 +95,19 @@ class Server:
 
 
 class Plane:
-    """Programs from one folder, working in a temporary one."""
+    """Programs from one directory, working in a temporary one."""
 
-    def __init__(self, programs: Path, folder: Path) -> None:
-        self.programs, self.folder = programs, folder
+    def __init__(self, programs: Path, directory: Path) -> None:
+        self.programs, self.directory = programs, directory
         self.children: list[subprocess.Popen[bytes]] = []
 
     def start(self, program: str, *flags: str) -> subprocess.Popen[bytes]:
-        with (self.folder / f"{program}.log").open("ab") as log:
+        with (self.directory / f"{program}.log").open("ab") as log:
             command = [str(self.programs / program), *flags]
             env = {"GOGC": "400"}
-            self.children.append(subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, env=env))
+            self.children.append(
+                subprocess.Popen(command, cwd=self.directory, stdout=log, stderr=log, env=env)
+            )
         return self.children[-1]
 
     def etcd(self, *names: str) -> None:
@@ -117,9 +123,9 @@ class Plane:
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bare"
         files = ["-keyout", "tls.key", "-out", "tls.crt", "-addext", f"subjectAltName={alternatives}"]
         subprocess.run(
-            ["openssl", *request.split(), *files], cwd=self.folder, check=True, capture_output=True
+            ["openssl", *request.split(), *files], cwd=self.directory, check=True, capture_output=True
         )
-        (self.folder / "tokens").write_text(f"{TOKEN},bare,bare,system:masters\n")
+        (self.directory / "tokens").write_text(f"{TOKEN},bare,bare,system:masters\n")
 
     def apiserver(self, name: str = "main", *flags: str) -> Server:
         port = free_port()
@@ -134,7 +140,7 @@ class Plane:
             "--enable-priority-and-fairness=false",
             *flags,
         )
-        return Server(port, self.folder, name)
+        return Server(port, self.directory, name)
 
     def scheduler(self, server: Server) -> None:
         config = {
@@ -143,7 +149,7 @@ class Plane:
             "clientConnection": {"kubeconfig": str(server.kubeconfig), "qps": 5000, "burst": 10000},
             "leaderElection": {"leaderElect": False},
         }
-        (self.folder / "scheduler.json").write_text(json.dumps(config))
+        (self.directory / "scheduler.json").write_text(json.dumps(config))
         self.start(
             "kube-scheduler", "--config=scheduler.json", "--secure-port=0", "--vmodule=schedule_one=10"
         )
@@ -151,8 +157,8 @@ class Plane:
 
 @contextmanager
 def plane(programs: str) -> Iterator[Plane]:
-    with tempfile.TemporaryDirectory() as folder:
-        started = Plane(Path(programs).absolute(), Path(folder))
+    with tempfile.TemporaryDirectory() as directory:
+        started = Plane(Path(programs).absolute(), Path(directory))
         try:
             yield started
         finally:

@@ -2,7 +2,7 @@
 
 Usage: floor_karmada.py PROGRAMS
 
-PROGRAMS is a folder that `kubeplace fetch` filled. Prints the seconds of the cases alone.
+PROGRAMS is a directory that `kubeplace fetch` filled. Prints the seconds of the cases alone.
 """
 
 import base64
@@ -121,7 +121,7 @@ def boot(started: Plane) -> tuple[Server, list[Server]]:
     members = [started.apiserver(f"member{number}") for number in (1, 2)]
     authority = base64.b64encode(hub.certificate.read_bytes()).decode()
     config, webhook = f"--kubeconfig={hub.kubeconfig}", free_port()
-    aggregated = Server(free_port(), started.folder, "aggregated")
+    aggregated = Server(free_port(), started.directory, "aggregated")
     hub.wait("/version")
     started.start(
         "karmada-webhook",

@@ -90,7 +90,7 @@ def start_disruption_controller(started: Plane, server: Server) -> None:
 
 
 def deschedule(started: Plane, server: Server, policy: str) -> None:
-    (started.folder / "policy.json").write_text(policy)
+    (started.directory / "policy.json").write_text(policy)
     flags = ("--policy-config-file=policy.json", "--secure-port=0")
     if status := started.start("descheduler", f"--kubeconfig={server.kubeconfig}", *flags).wait():
         raise SystemExit(f"the descheduler exited with status {status}")

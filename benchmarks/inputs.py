@@ -1,6 +1,6 @@
 """Seeded inputs for `kubeplace explain`: nodes as `kubectl get nodes -o yaml` prints them, and a pod.
 
-Usage: inputs.py FOLDER NODE_COUNT, which writes nodes.yaml and pod.yaml there. For the floor, bare.json
+Usage: inputs.py DIRECTORY NODE_COUNT, which writes nodes.yaml and pod.yaml there. For the floor, bare.json
 has the same nodes without their images and bookkeeping.
 """
 
@@ -113,18 +113,18 @@ def node(index: int, count: int, chance: random.Random) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
 
 
-def write(folder: Path, count: int, seed: int = 0) -> None:
+def write(directory: Path, count: int, seed: int = 0) -> None:
     chance, bare = random.Random(seed), []
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "pod.yaml").write_text(yaml.dump(POD, Dumper=_Dumper))
-    with (folder / "nodes.yaml").open("w") as stream:
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "pod.yaml").write_text(yaml.dump(POD, Dumper=_Dumper))
+    with (directory / "nodes.yaml").open("w") as stream:
         stream.write("apiVersion: v1\nitems:\n")
         for index in range(count):
             yaml.dump([made := node(index, count, chance)], stream, Dumper=_Dumper)
             metadata = {key: made["metadata"][key] for key in ("name", "labels")}
             bare.append(made | {"metadata": metadata, "status": made["status"] | {"images": []}})
         stream.write('kind: List\nmetadata:\n  resourceVersion: ""\n')
-    (folder / "bare.json").write_text(json.dumps(bare))
+    (directory / "bare.json").write_text(json.dumps(bare))
 
 
 def _image(number: int) -> dict[str, Any]:

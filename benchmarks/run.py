@@ -45,8 +45,8 @@ class Row:
 
 
 class Rows:
-    def __init__(self, folder: Path, seed: int) -> None:
-        self.folder, self.programs, self.seed = folder, folder / "programs", seed
+    def __init__(self, directory: Path, seed: int) -> None:
+        self.directory, self.programs, self.seed = directory, directory / "programs", seed
         timed([*KUBEPLACE, "fetch", self.programs])
 
     def local(self) -> Iterator[Row]:
@@ -73,23 +73,25 @@ class Rows:
         start_up = partial(timed, [sys.executable, "-c", "import argparse"])
         yield Row("`kubeplace --help`", partial(timed, [*KUBEPLACE, "--help"]), start_up)
         for count in (10, 1000, 5000):
-            floor = self.script("floor_explain.py", self.programs, self.folder / f"nodes-{count}/bare.json")
+            floor = self.script(
+                "floor_explain.py", self.programs, self.directory / f"nodes-{count}/bare.json"
+            )
             yield Row(
                 f"`kubeplace explain`, {count} nodes", partial(self.explain, count), partial(timed, floor)
             )
         yield Row("`kubeplace run examples/scenarios`", partial(timed, [*RUN, "examples/scenarios"]))
         yield Row("`kubeplace diff` of two large reports", self.diff)
-        copy = partial(timed, ["cp", "-rT", self.programs, self.folder / "copied"])
+        copy = partial(timed, ["cp", "-rT", self.programs, self.directory / "copied"])
         yield Row(
-            "`kubeplace fetch`, warm", partial(timed, [*KUBEPLACE, "fetch", self.folder / "fetched"]), copy
+            "`kubeplace fetch`, warm", partial(timed, [*KUBEPLACE, "fetch", self.directory / "fetched"]), copy
         )
         yield Row("`kubeplace prove --quick`", partial(timed, [*KUBEPLACE, "prove", "--quick"]))
 
     def kind(self) -> Iterator[Row]:
-        program, kubeconfig = Binaries(Settings()).path("kind"), self.folder / "kind"
+        program, kubeconfig = Binaries(Settings()).path("kind"), self.directory / "kind"
         own = ("--name=kubeplace-benchmark", f"--kubeconfig={kubeconfig}")
         delete = [program, "delete", "cluster", *own]
-        recipe, config = Recipe.chosen(Settings()), self.folder / "kind.json"
+        recipe, config = Recipe.chosen(Settings()), self.directory / "kind.json"
         config.write_text(json.dumps(recipe.config))
         create = [program, "create", "cluster", *own, f"--image={recipe.image}", f"--config={config}"]
         kept = ("--target=kind", "--cluster-name=kubeplace-benchmark", "--keep-cluster")
@@ -137,7 +139,7 @@ class Rows:
         return [sys.executable, HERE / name, *arguments]
 
     def replays(self, markers: str, source: Path, shares: int) -> list[Command]:
-        trace = self.folder / f"trace of {markers}.json"
+        trace = self.directory / f"trace of {markers}.json"
         if not trace.exists():
             timed([*RUN, "-p", "tracing", f"--trace-file={trace}", "-m", markers], {"PYTHONPATH": str(HERE)})
         return [self.script("floor_replay.py", source, trace, share, shares) for share in range(shares)]
@@ -155,13 +157,13 @@ class Rows:
         return Timing(seconds, whole.mebibytes, "")
 
     def explain(self, count: int) -> Timing:
-        folder = self.folder / f"nodes-{count}"
-        if not folder.exists():
-            inputs.write(folder, count, self.seed)
-        return timed([*KUBEPLACE, "explain", folder / "pod.yaml", "--nodes", folder / "nodes.yaml"])
+        directory = self.directory / f"nodes-{count}"
+        if not directory.exists():
+            inputs.write(directory, count, self.seed)
+        return timed([*KUBEPLACE, "explain", directory / "pod.yaml", "--nodes", directory / "nodes.yaml"])
 
     def diff(self) -> Timing:
-        report = self.folder / "report/report.json"
+        report = self.directory / "report/report.json"
         if not report.exists():
             self.run("not karmada", f"--report-dir={report.parent}")()
         return timed([*KUBEPLACE, "diff", report, report])
@@ -199,8 +201,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2027, help="for the generated node dumps")
     parser.add_argument("--kind", action="store_true", help="the rows on kind, in place of the others")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        rows = Rows(Path(folder), options.seed)
+    with tempfile.TemporaryDirectory() as directory:
+        rows = Rows(Path(directory), options.seed)
         print("| What | Seconds | Peak MiB | Floor, seconds | Ratio |\n|---|---|---|---|---|")
         for group in [rows.kind] if options.kind else [rows.local, rows.commands]:
             for row in group():

@@ -19,16 +19,16 @@ import psutil
 
 
 def run_once(seed: int, workers: str, arguments: list[str]) -> Counter[str]:
-    folder = Path(tempfile.mkdtemp(prefix=f"steady-{seed}-"))
-    temp = folder / "temp"
+    directory = Path(tempfile.mkdtemp(prefix=f"steady-{seed}-"))
+    temp = directory / "temp"
     temp.mkdir()
     command = [sys.executable, "-m", "kubeplace.runner", "run", "-q", "-p", "shuffle", f"--shuffle={seed}"]
-    command += [f"--numprocesses={workers}", f"--report-dir={folder}", *arguments]
+    command += [f"--numprocesses={workers}", f"--report-dir={directory}", *arguments]
     env = os.environ | {"TMPDIR": str(temp), "PYTHONPATH": str(Path(__file__).parent)}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    (folder / "output.txt").write_text(done.stdout + done.stderr)
+    (directory / "output.txt").write_text(done.stdout + done.stderr)
 
-    report = json.loads((folder / "report.json").read_text())
+    report = json.loads((directory / "report.json").read_text())
     counts = Counter(case["verdict"] for case in report["cases"])
     alive = [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(str(temp))]
     counts["leftovers"] = len(alive) + len(list(temp.glob("kubeplace-*")))
@@ -39,9 +39,9 @@ def run_once(seed: int, workers: str, arguments: list[str]) -> Counter[str]:
     if workers == "0":
         lines += [f"  {line}" for line in done.stdout.splitlines() if line.startswith("after case")]
     if counts["bad runs"]:
-        lines.append(f"  see {folder}")
+        lines.append(f"  see {directory}")
     else:
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
     print(*lines, sep="\n", flush=True)
     return counts
 

@@ -12,7 +12,7 @@ from kubeplace.helpers.waiting import Deadline
 CYCLE = Deadline("descheduling", 60)
 
 
-class DeschedulerProgram:
+class DeschedulerBinary:
     def __init__(self, binaries: Binaries, group: ProcessGroup) -> None:
         self._path, self._group = binaries.path("descheduler"), group
         self.versions = binaries.provenance(["descheduler"], group)
@@ -27,7 +27,7 @@ class DeschedulerProgram:
             if not process.ends_within(CYCLE.seconds):
                 raise EnvironmentFault(
                     f"the descheduler did not finish a cycle in {CYCLE.seconds:g} s (see --timeout-scale): "
-                    f"{process.last_words()}"
+                    f"{process.last_error_line()}"
                 )
             if process.child.returncode != 0:
                 raise EnvironmentFault(f"the {process.ending()}")

@@ -15,7 +15,7 @@ from typing import Self
 from kubeplace.helpers.errors import ClusterDown
 
 # Leads the children's process group, and wakes when our end of its input closes, for whatever reason.
-# The hang-up stops the writers before their folder goes; the kill ends any that ignored it.
+# The hang-up stops the writers before their directory goes; the kill ends any that ignored it.
 _JANITOR = 'trap "" HUP INT TERM; read -r _; kill -HUP 0; rm -rf -- "$0" || rm -rf -- "$0"; kill -KILL 0'
 _COMPLAINT = re.compile(r"^(?:Error|error|panic|fatal|F\d{4} )|command failed|\bC \|")
 _KLOG_PREFIX = re.compile(r"^[IWEF]\d{4} [\d:.]+ +\d+ [^\]]+\] ")
@@ -27,18 +27,18 @@ class Process:
     child: subprocess.Popen[bytes]
     log: Path
 
-    def last_words(self) -> str:
-        """The log line most likely to say why the program stopped."""
+    def last_error_line(self) -> str:
+        """The log line most likely to say why the binary stopped."""
         lines = [line for line in self.log_tail().splitlines() if line.strip()]
         complaints = [line for line in lines if _COMPLAINT.search(line)]
         return _KLOG_PREFIX.sub("", (complaints or lines or ["it printed nothing"])[-1])
 
     def ending(self) -> str:
-        """How a program that has ended did so."""
+        """How a binary that has ended did so."""
         status = self.child.returncode
         if status < 0:
             return f"{self.name} was killed by signal {-status}"
-        return f"{self.name} exited with status {status}: {self.last_words()}"
+        return f"{self.name} exited with status {status}: {self.last_error_line()}"
 
     def log_tail(self, size: int = 65536) -> str:
         with self.log.open("rb") as stream:
@@ -58,15 +58,15 @@ class Process:
 
 
 class ProcessGroup:
-    """A folder that only this user can enter, and the programs that work in it.
+    """A directory that only this user can enter, and the binaries that work in it.
 
-    The programs are outside the terminal's process group, so Ctrl-C leaves them up for the clean-up.
+    The binaries are outside the terminal's process group, so Ctrl-C leaves them up for the clean-up.
     """
 
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="kubeplace-"))
+        self.directory = Path(tempfile.mkdtemp(prefix="kubeplace-"))
         self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, self.folder],
+            ["/bin/sh", "-c", _JANITOR, self.directory],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -80,8 +80,8 @@ class ProcessGroup:
     def spawn(
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
     ) -> Process:
-        """Start a program whose end is the caller's business. Its output goes to `<name>.log`."""
-        log = self.folder / f"{name}.log"
+        """Start a binary whose end is the caller's business. Its output goes to `<name>.log`."""
+        log = self.directory / f"{name}.log"
         with self._starting:
             if self._closed:
                 raise ClusterDown(f"{name} was not started: the run is ending")
@@ -92,7 +92,7 @@ class ProcessGroup:
                         stdin=subprocess.DEVNULL,
                         stdout=output,
                         stderr=output,
-                        cwd=self.folder,
+                        cwd=self.directory,
                         env=env,
                         process_group=self._janitor.pid,
                     )
@@ -101,7 +101,7 @@ class ProcessGroup:
         return Process(name, child, log)
 
     def serve(self, name: str, command: Sequence[str | Path]) -> Process:
-        """Start a program that must keep running. It inherits no proxy or `ETCD_*` variable."""
+        """Start a binary that must keep running. It inherits no proxy or `ETCD_*` variable."""
         # Collecting garbage less often shortens the start-up.
         self.services[name] = self.spawn(name, command, {"GOGC": "400"})
         return self.services[name]
@@ -122,7 +122,7 @@ class ProcessGroup:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        """Run a program to its end in the current folder, keeping its output out of any file."""
+        """Run a binary to its end in the current directory, keeping its output out of any file."""
         return subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
@@ -152,7 +152,7 @@ class ProcessGroup:
         return port
 
     def write(self, name: str, content: str | bytes) -> Path:
-        path = self.folder / name
+        path = self.directory / name
         path.parent.mkdir(exist_ok=True)
         path.touch(0o600)
         path.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -14,7 +14,7 @@ class KindChoices:
     release: str | None = None
     image: str | None = None
     config: Path | None = None
-    program: Path | None = None
+    binary: Path | None = None
 
 
 @dataclass(frozen=True)

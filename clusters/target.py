@@ -28,7 +28,7 @@ class Target(ABC):
 
     @abstractmethod
     def prepare(self) -> str:
-        """Do what all workers share, such as fetching programs. Returns a line for the run's header."""
+        """Do what all workers share, such as fetching binaries. Returns a line for the run's header."""
 
     def start(self) -> None:  # noqa: B027 (most targets have nothing to do here)
         """Begin whatever can go on in the background while Python imports."""
@@ -49,7 +49,7 @@ class Target(ABC):
         return {}
 
     def export_logs(self) -> Path | None:
-        """After a failure, save the whole logs of what this process brought up, and return their folder."""
+        """After a failure, save the whole logs of what this process brought up, and return their directory."""
         return None
 
     def close(self) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeplace.explain.notes import MOST_LISTED, listed
-from kubeplace.explain.result import Placement
+from kubeplace.explain.result import PodResult
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
 from kubeplace.helpers.util.text import aligned, printable
 
 
-def as_json(placement: Placement) -> dict[str, Any]:
-    pod, winners = placement.arrival.pod, placement.winners
+def as_json(placement: PodResult) -> dict[str, Any]:
+    pod, winners = placement.pending.pod, placement.winners
     scores = {name: _in_order(placement.scores[name]) for name in sorted(placement.scores)}
     return {
         "name": pod.name,
@@ -27,22 +27,22 @@ def as_json(placement: Placement) -> dict[str, Any]:
     }
 
 
-def as_text(placement: Placement, most: int | None = MOST_LISTED) -> str:
+def as_text(placement: PodResult, most: int | None = MOST_LISTED) -> str:
     """`most` limits each list of nodes."""
     parts = [_verdict(placement, most), _score_table(placement, most), _ruled_out(placement, most)]
     return "\n\n".join(filter(None, ("\n".join(map(printable, lines)) for lines in parts)))
 
 
-def _deciding_plugin(placement: Placement) -> str | None:
+def _deciding_plugin(placement: PodResult) -> str | None:
     return next(iter(placement.leads), None) if len(placement.winners) == 1 else None
 
 
 def _in_order(scores: dict[str, int]) -> dict[str, int]:
-    return dict(sorted(scores.items(), key=lambda each: (-DEFAULT_WEIGHTS.get(each[0], 0), each[0])))
+    return dict(sorted(scores.items(), key=lambda scored: (-DEFAULT_WEIGHTS.get(scored[0], 0), scored[0])))
 
 
-def _verdict(placement: Placement, most: int | None) -> Iterator[str]:
-    name, node, winners = placement.arrival.pod.full_name, placement.node, placement.winners
+def _verdict(placement: PodResult, most: int | None) -> Iterator[str]:
+    name, node, winners = placement.pending.pod.full_name, placement.node, placement.winners
     if node is None:
         yield f"{name} fits nowhere, and stays Pending."
         yield f"  {placement.decision.message}"
@@ -60,12 +60,12 @@ def _verdict(placement: Placement, most: int | None) -> Iterator[str]:
         yield f"  {_deciding_plugin(placement)} decided: it leads {runner_up} by {margin} ({leads})."
 
 
-def _score_table(placement: Placement, most: int | None) -> Iterator[str]:
+def _score_table(placement: PodResult, most: int | None) -> Iterator[str]:
     if placement.node is None or not placement.scores:
         return
     plugins, ranking = list(_in_order(placement.scores[placement.node])), placement.ranking
     rows = [
-        [name, str(placement.total(name)), *(str(placement.scores[name][each]) for each in plugins)]
+        [name, str(placement.total(name)), *(str(placement.scores[name][plugin]) for plugin in plugins)]
         for name in ranking[:most]
     ]
     yield from (f"  {line}" for line in aligned([["node", "total", *plugins], *rows]).splitlines())
@@ -73,7 +73,7 @@ def _score_table(placement: Placement, most: int | None) -> Iterator[str]:
         yield f"  and {len(ranking) - len(rows):,} more"
 
 
-def _ruled_out(placement: Placement, most: int | None) -> Iterator[str]:
+def _ruled_out(placement: PodResult, most: int | None) -> Iterator[str]:
     groups = defaultdict(list)
     for name, reasons in sorted(placement.ruled_out.items()):
         groups["; ".join(reasons)].append(name)

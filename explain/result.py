@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from kubeplace.explain.inputs.snapshot import Arrival
+from kubeplace.explain.inputs.snapshot import PendingPod
 from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.scheduler.score_log import WeightedScores
 
 
 @dataclass
-class Placement:
-    arrival: Arrival
+class PodResult:
+    pending: PendingPod
     decision: Decision
     feasible: list[str]
     """The nodes that passed every filter, before any preemption."""
@@ -53,5 +53,5 @@ class Placement:
         chosen, other = self.scores[self.node], self.scores[runner_up]
         differences = {plugin: score - other[plugin] for plugin, score in sorted(chosen.items())}
         return dict(
-            sorted(((plugin, by) for plugin, by in differences.items() if by), key=lambda each: -each[1])
+            sorted(((plugin, by) for plugin, by in differences.items() if by), key=lambda lead: -lead[1])
         )

@@ -35,7 +35,7 @@ class Cluster:
 
     api: Api
     kubeconfig: Path
-    """A private file that holds only this cluster, for other programs."""
+    """A private file that holds only this cluster, for other binaries."""
     versions: dict[str, str]
     """Each known component's version; always has `kube-apiserver`."""
     lacks: dict[Need, str]
@@ -46,8 +46,8 @@ class Cluster:
     roster: Roster | None = None
     heartbeat: Heartbeat | None = None
     """Set on a cluster that others use too, or that has a node controller."""
-    missing_rights: Callable[[str], str | None] = field(default=lambda _: None)
-    """Given the name of a role in clusters/access/rbac/, says which of its rights the user lacks."""
+    missing_permissions: Callable[[str], str | None] = field(default=lambda _: None)
+    """Given the name of a role in clusters/access/rbac/, says which of its permissions the user lacks."""
     load_image: Callable[[str, Path], None] | None = None
     """Given a real node's name and an image archive, puts the image in that node's runtime."""
     scheduler_name: str = "default-scheduler"

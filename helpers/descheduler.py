@@ -115,14 +115,14 @@ class Descheduler:
 
     def _evicted_by(self, policy: Manifest) -> set[str]:
         self._settled(NODES, labelSelector=policy["nodeSelector"])
-        before = {name_of(each): each for home in self._homes for each in self._settled(home.pods.path)}
+        before = {name_of(found): found for home in self._homes for found in self._settled(home.pods.path)}
         stem = f"descheduler-{len(self._outcomes) + 1}"
         self._texts[f"{stem}-policy.json"] = json.dumps(policy, indent=2)
         log = self._texts[f"{stem}.log"] = self._run_cycle(self.sandbox.cluster.kubeconfig, policy)
         if refusals := [reason for reason in _REFUSED.findall(log) if not _is_a_limit(reason)]:
             raise EnvironmentFault(f"the API server refused an eviction: {refusals[0]}")
-        after = {name_of(each): each for home in self._homes for each in self._api.items(home.pods.path)}
-        claimed = {each.partition("/")[2] for each in _EVICTED.findall(log)}
+        after = {name_of(found): found for home in self._homes for found in self._api.items(home.pods.path)}
+        claimed = {logged.partition("/")[2] for logged in _EVICTED.findall(log)}
         evicted = set()
         for name in list(self._placed):
             if name not in before or _was_evicted(before[name]):

@@ -2,7 +2,7 @@
 
 
 class WrongBehaviour(AssertionError):
-    """The program under test did the wrong thing."""
+    """The binary under test did the wrong thing."""
 
 
 class KnownDefect(WrongBehaviour):

@@ -28,7 +28,7 @@ class Contest:
         self._residents: set[str] = set()
         self._now = sandbox.api.server_time()
 
-    def claimant(
+    def pod(
         self,
         priority: int,
         size: int = 1,
@@ -44,7 +44,7 @@ class Contest:
         spec = {"requests": slots(size), "priorityClassName": self._classes[priority, policy]} | spec
         return pod(labels, **spec)
 
-    def house(self, name: str, manifest: Manifest, on: str, *, minutes_old: int = 0) -> Manifest:
+    def add_running_pod(self, name: str, manifest: Manifest, on: str, *, minutes_old: int = 0) -> Manifest:
         """Place a possible victim, and give it the status that a kubelet would."""
         placed = self._sandbox.place(named(manifest, name), on)
         self._residents.add(name)
@@ -55,7 +55,7 @@ class Contest:
         }
         return self._sandbox.api.patch(f"{path_of(placed)}/status", {"status": status})
 
-    def guard(self, labels: Mapping[str, str], *, healthy: int, keep: int) -> None:
+    def add_pdb(self, labels: Mapping[str, str], *, healthy: int, keep: int) -> None:
         """Give the `healthy` pods with these labels a disruption budget, known to the scheduler."""
         create_counted(self._sandbox, budget("guard", labels, keep), healthy)
         self._confirm_budgets()
@@ -66,12 +66,14 @@ class Contest:
         return self._sandbox.schedule(manifest)
 
     def outcome(self, manifest: Manifest) -> Outcome:
-        """Where a pod ends up, and which of the housed pods had to go."""
+        """Where a pod ends up, and which of the running pods had to go."""
         decision = self.enter(manifest)
         if decision.nominated and not decision.node:
             decision = self._sandbox.wait_until_bound(decision.name)
         listed = self._sandbox.api.items(self._sandbox.pods.path)
-        return Outcome(decision.node, self._residents - {name_of(each) for each in listed if is_spared(each)})
+        return Outcome(
+            decision.node, self._residents - {name_of(survivor) for survivor in listed if is_spared(survivor)}
+        )
 
     def _confirm_budgets(self) -> None:
         """The scheduler hears of budgets in order, and shows one only by whom it preempts.
@@ -82,12 +84,12 @@ class Contest:
         sandbox.create(budget("canary", labels, keep=1))
         [perch] = sandbox.nodes(node(offers={_CANARY: "2"}))
 
-        def claimant(priority: int, labels: Mapping[str, str] | None = None) -> Manifest:
-            return self.claimant(priority, labels=labels, requests={_CANARY: "1"})
+        def canary_pod(priority: int, labels: Mapping[str, str] | None = None) -> Manifest:
+            return self.pod(priority, labels=labels, requests={_CANARY: "1"})
 
         def canary_survives() -> bool:
-            canary, other = sandbox.place(claimant(1, labels), perch), sandbox.place(claimant(2), perch)
-            preemptor = sandbox.pods.answer(sandbox.submit(pinned(claimant(3), perch)))
+            canary, other = sandbox.place(canary_pod(1, labels), perch), sandbox.place(canary_pod(2), perch)
+            preemptor = sandbox.pods.answer(sandbox.submit(pinned(canary_pod(3), perch)))
             if not (preemptor.nominated or preemptor.node):
                 raise Hopeless(f"it preempts nothing: {preemptor}")
             gone = sandbox.pods.watch.until(

@@ -62,7 +62,7 @@ class RealNodes:
     def usable(self) -> list[Manifest]:
         """Those that are Ready, open to our pods, and hold no pod that ours could preempt."""
         return [
-            each for each in self.matching() if self._is_open(each) and name_of(each) not in self._at_risk
+            node for node in self.matching() if self._is_open(node) and name_of(node) not in self._at_risk
         ]
 
     def at_least(self, count: int) -> list[Manifest]:
@@ -123,7 +123,7 @@ class RealNodes:
             return confined
         affinity = confined["spec"].get("affinity", {})
         terms = affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms") or [term()]
-        narrowed = node_affinity(required=[merged(each, {"matchFields": avoided}) for each in terms])
+        narrowed = node_affinity(required=[merged(given, {"matchFields": avoided}) for given in terms])
         confined["spec"]["affinity"] = affinity | {
             "nodeAffinity": affinity.get("nodeAffinity", {}) | narrowed["nodeAffinity"]
         }
@@ -159,8 +159,8 @@ class RealNodes:
         return len(others) < quantity(node["status"]["allocatable"]["pods"])
 
     def _is_open(self, node: Manifest) -> bool:
-        taints = [each for each in node["spec"].get("taints", []) if each["effect"] != "PreferNoSchedule"]
-        tolerated = all(each["key"] in self._tolerated for each in taints)
+        taints = [taint for taint in node["spec"].get("taints", []) if taint["effect"] != "PreferNoSchedule"]
+        tolerated = all(taint["key"] in self._tolerated for taint in taints)
         return (
             condition(node, "Ready").get("status") == "True"
             and tolerated
@@ -176,10 +176,10 @@ class RealNodes:
         while more != "":
             page = self._api.get(collection("v1", "Pod"), limit=_PAGE, **{"continue": more})
             at_risk |= {
-                each["spec"].get("nodeName", "")
-                for each in page["items"] or []
-                if each["spec"].get("priority", 0) < ours
-                and RUN_LABEL not in each["metadata"].get("labels", {})
+                other["spec"].get("nodeName", "")
+                for other in page["items"] or []
+                if other["spec"].get("priority", 0) < ours
+                and RUN_LABEL not in other["metadata"].get("labels", {})
             }
             more = page["metadata"].get("continue", "")
         return at_risk - {""}

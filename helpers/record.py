@@ -13,7 +13,7 @@ class Evidence(StrEnum):
     """What a verdict rests on."""
 
     LOGGED = "logged"
-    WEIGHED = "weighed"
+    INFERRED = "weighed"
     PLACEMENT = "placement only"
     OBSERVED = "observed"
 

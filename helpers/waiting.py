@@ -50,7 +50,7 @@ _guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("guards", defau
 
 @contextmanager
 def guarded(*checks: Callable[[], None]) -> Iterator[None]:
-    """Have every wait in the block run these before each look, so that a dead program ends it at once."""
+    """Have every wait in the block run these before each look, so that a dead binary ends it at once."""
     before = _guards.set(checks)
     try:
         yield

@@ -14,11 +14,11 @@ from kubeplace.runner.status import Status
 COMMANDS = frozendict(
     run="run the suites; takes pytest's arguments",
     explain="show where the real scheduler puts a pod among your nodes, and why",
-    fetch="put every program in a folder, for --bin-dir on a machine with no network",
+    fetch="put every binary in a directory, for --bin-dir on a machine with no network",
     prove="break each behaviour on purpose, and show that its cases fail",
     clean="remove what dead runs left in a cluster",
     diff="show what changed between two reports",
-    rbac="print the least rights that a run on an existing cluster needs",
+    rbac="print the least permissions that a run on an existing cluster needs",
 )
 
 
@@ -61,7 +61,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _choose(first: Sequence[str]) -> str:
     parser = Parser(
-        prog="kubeplace", description="Checks where Kubernetes workloads land, against the real programs."
+        prog="kubeplace", description="Checks where Kubernetes workloads land, against the real binaries."
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show kubeplace's version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

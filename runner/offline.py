@@ -9,11 +9,11 @@ from pathlib import Path
 from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.clusters.binaries.catalogue import DESCHEDULER, ETCD, KARMADA, KUBERNETES, binaries_of
 from kubeplace.clusters.kind.cli import kind_binary
-from kubeplace.clusters.kind.config import Recipe
+from kubeplace.clusters.kind.config import KindConfig
 from kubeplace.clusters.kind.offline import NodeImage, check_machine
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import Parser, status_of
-from kubeplace.runner.options import add_program_options
+from kubeplace.runner.options import add_binary_options
 from kubeplace.runner.versions import add_version_options, binaries_from
 
 
@@ -23,13 +23,13 @@ def main(arguments: list[str]) -> int:
         description="Run a command beside a private Docker engine that holds the offline node image.",
         allow_abbrev=False,
     )
-    add_program_options(parser.add_argument)
+    add_binary_options(parser.add_argument)
     add_version_options(parser.add_argument)
     parser.add_argument(
         "--no-go-builds", action="store_true", help="do not build the descheduler and Karmada beforehand"
     )
     parser.add_argument(
-        "--state-dir", metavar="DIR", help="the engine's folder; one command uses it at a time"
+        "--state-dir", metavar="DIR", help="the engine's directory; one command uses it at a time"
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help="with none, only the image is built")
     options = parser.parse_args(arguments)
@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> int:
         return 0
     # Nothing can be fetched from inside.
     others = replace(binaries, settings=replace(binaries.settings, kubernetes_version=None))
-    kind_binary(binaries.settings, Recipe(image.name, {}).release)
+    kind_binary(binaries.settings, KindConfig(image.name, {}).release)
     others.obtain(binaries_of(ETCD, KUBERNETES))
     if not options.no_go_builds:
         others.obtain(binaries_of(DESCHEDULER, KARMADA))

@@ -35,9 +35,9 @@ _ONLY_FOR = frozendict(
 _UNNAMED = "pytest-kind"
 
 
-def add_program_options(add: AddOption) -> None:
+def add_binary_options(add: AddOption) -> None:
     add("--kubernetes-version", metavar="X.Y[.Z]", help=f"the release to start (default: {DEFAULT_MINOR})")
-    add("--bin-dir", metavar="DIR", help="programs found here by their usual names win over fetched ones")
+    add("--bin-dir", metavar="DIR", help="binaries found here by their usual names win over fetched ones")
 
 
 def add_scheduler_options(add: AddOption) -> None:
@@ -55,7 +55,7 @@ def add_timeout_option(add: AddOption) -> None:
 
 def add_run_options(add: AddOption) -> None:
     add("--target", choices=list(TARGETS), default="local", help="where cases run (default: local)")
-    add_program_options(add)
+    add_binary_options(add)
     add_scheduler_options(add)
     add_context_option(add)
     add("--kind-config", metavar="FILE", help="a kind configuration to lay over kubeplace's own")
@@ -101,7 +101,7 @@ def settings_from(options: argparse.Namespace) -> Settings:
             )
     bin_dir = _path(given, "bin_dir")
     if bin_dir and not bin_dir.is_dir():
-        raise BadInput(f"--bin-dir {bin_dir} is not a folder")
+        raise BadInput(f"--bin-dir {bin_dir} is not a directory")
     version = _version(given.get("kubernetes_version"))
     return Settings(
         target=target,
@@ -138,7 +138,7 @@ def parse_gates(option: str, *texts: str) -> frozendict[str, bool]:
 
 
 def _kind_choices(given: dict[str, Any], release: str | None) -> KindChoices:
-    name, image, program = given.get("cluster_name"), given.get("kind_image"), _path(given, "kind_bin")
+    name, image, binary = given.get("cluster_name"), given.get("kind_image"), _path(given, "kind_bin")
     # A node's host name is the cluster's name and a suffix, in 63 characters.
     if name is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,48}", name):
         raise BadInput(
@@ -146,10 +146,10 @@ def _kind_choices(given: dict[str, Any], release: str | None) -> KindChoices:
         )
     if image is not None and not re.fullmatch(r"\w\S*", image):
         raise BadInput(f"--kind-image takes the name of a node image, not {image!r}")
-    if program and not (program.is_file() and os.access(program, os.X_OK)):
-        raise BadInput(f"--kind-bin {program} is not an executable file")
+    if binary and not (binary.is_file() and os.access(binary, os.X_OK)):
+        raise BadInput(f"--kind-bin {binary} is not an executable file")
     return KindChoices(
-        name, given.get("keep_cluster", False), release, image, _path(given, "kind_config"), program
+        name, given.get("keep_cluster", False), release, image, _path(given, "kind_config"), binary
     )
 
 

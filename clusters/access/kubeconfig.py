@@ -92,7 +92,7 @@ class Kubeconfig:
         return cls(str(context), cluster, user)
 
     def save(self, group: ProcessGroup) -> Path:
-        """Write this context alone to a private file, for other programs."""
+        """Write this context alone to a private file, for other binaries."""
         return group.write_new("kubeconfig", json.dumps(self._document(self.cluster, self.user), default=str))
 
     def connect(self, check: Callable[[], None] = lambda: None, group: ProcessGroup | None = None) -> Api:
@@ -133,7 +133,7 @@ class Kubeconfig:
         return section
 
     def _impersonation(self) -> dict[str, str]:
-        """The library ignores these fields, which would run with more rights than the context has."""
+        """The library ignores these fields, which would run with more permissions than the context has."""
         groups = self.user.get("as-groups") or []
         if len(groups) > 1 or self.user.get("as-user-extra"):
             raise BadInput(
@@ -158,17 +158,17 @@ class Kubeconfig:
 
 
 def _ambient_files() -> list[Path]:
-    listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    listed = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
     # kubectl passes over a listed file that is missing. If all are, the first gives the error.
     return [path for path in listed if path.exists()] or listed[:1] or [Path.home() / ".kube/config"]
 
 
-def _anchored(section: Manifest, folder: Path) -> Manifest:
+def _anchored(section: Manifest, directory: Path) -> Manifest:
     """The section with its paths made absolute: they are relative to the file that holds them."""
     anchored = {key: value for key, value in section.items() if value not in (None, "")}
-    anchored |= {name: str(folder / anchored[name]) for name in _FILE_FIELDS if name in anchored}
+    anchored |= {name: str(directory / anchored[name]) for name in _FILE_FIELDS if name in anchored}
     if os.sep in anchored.get("exec", {}).get("command", ""):
-        anchored["exec"] = anchored["exec"] | {"command": str(folder / anchored["exec"]["command"])}
+        anchored["exec"] = anchored["exec"] | {"command": str(directory / anchored["exec"]["command"])}
     return anchored
 
 

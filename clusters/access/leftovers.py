@@ -62,7 +62,7 @@ class Run:
         try:
             with _lock_file(self.identity).open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                # A cache folder can be copied or shared; a lock only shows on the machine that took it.
+                # A cache directory can be copied or shared; a lock only shows on the machine that took it.
                 if lock.read() == _this_machine():
                     return True
         except BlockingIOError:
@@ -104,7 +104,7 @@ class Run:
 
 
 def runs_in(api: Api) -> list[Run]:
-    """Every run that has objects in the cluster, as far as the user's rights show."""
+    """Every run that has objects in the cluster, as far as the user's permissions show."""
     runs: dict[str, Run] = {}
 
     def gather(place: str) -> None:

@@ -18,7 +18,7 @@ RBAC = Path(__file__).with_name("rbac")
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
-class Right(NamedTuple):
+class Permission(NamedTuple):
     verb: str
     resource: str
     group: str = ""
@@ -57,8 +57,8 @@ def first_contact(api: Api) -> str:
         raise ClusterDown(f"{api.server} does not answer as a Kubernetes API server") from None
 
 
-def rights_of(level: str) -> Iterator[Right]:
-    """Every right that a shipped role file grants, so that the files and the check cannot disagree."""
+def permissions_of(level: str) -> Iterator[Permission]:
+    """Every permission that a shipped role file grants, so that the files and the check cannot disagree."""
     for role in yaml.safe_load_all((RBAC / f"{level}.yaml").read_bytes()):
         namespace = role["metadata"].get("namespace", "")
         for rule in role["rules"]:
@@ -69,40 +69,44 @@ def rights_of(level: str) -> Iterator[Right]:
                 [namespace],
                 rule.get("resourceNames", [""]),
             )
-            yield from (Right(*each) for each in product(*fields))
+            yield from (Permission(*combination) for combination in product(*fields))
 
 
-def is_for_safety(right: Right) -> bool:
+def is_for_safety(permission: Permission) -> bool:
     """Whether it serves to guard synthetic nodes. Without one of these their cases skip, and the rest run."""
-    return right.group == "admissionregistration.k8s.io" or str(right) in (
+    return permission.group == "admissionregistration.k8s.io" or str(permission) in (
         "create pods/binding",
         "watch nodes",
     )
 
 
-def missing_rights(api: Api, level: str, matters: Callable[[Right], bool] = bool) -> str | None:
-    """A sentence that names each right of the level that the user lacks, if there is any."""
+def missing_permissions(api: Api, level: str, matters: Callable[[Permission], bool] = bool) -> str | None:
+    """A sentence that names each permission of the level that the user lacks, if there is any."""
 
-    def allowed(right: Right) -> bool:
-        resource, _, subresource = right.resource.partition("/")
-        attributes = right._asdict() | {"resource": resource, "subresource": subresource}
+    def allowed(permission: Permission) -> bool:
+        resource, _, subresource = permission.resource.partition("/")
+        attributes = permission._asdict() | {"resource": resource, "subresource": subresource}
         return bool(
             api.request("POST", _REVIEWS, {"spec": {"resourceAttributes": attributes}})["status"]["allowed"]
         )
 
-    rights = list(filter(matters, rights_of(level)))
+    permissions = list(filter(matters, permissions_of(level)))
     missing = [
-        str(right) for right, held in zip(rights, in_parallel(allowed, rights), strict=True) if not held
+        str(permission)
+        for permission, held in zip(permissions, in_parallel(allowed, permissions), strict=True)
+        if not held
     ]
     return (
-        f"missing rights: {', '.join(missing)} (`kubeplace rbac {level}` prints the role)"
+        f"missing RBAC permissions: {', '.join(missing)} (`kubeplace rbac {level}` prints the role)"
         if missing
         else None
     )
 
 
-def require_rights(api: Api, *, synthetic_nodes: bool) -> None:
+def require_permissions(api: Api, *, synthetic_nodes: bool) -> None:
     levels = ["basic", "synthetic-nodes"] if synthetic_nodes else ["basic"]
-    missing = (missing_rights(api, level, lambda right: not is_for_safety(right)) for level in levels)
+    missing = (
+        missing_permissions(api, level, lambda permission: not is_for_safety(permission)) for level in levels
+    )
     if complaints := list(filter(None, missing)):
         raise ClusterDown("; ".join(complaints))

@@ -53,7 +53,7 @@ class GoModule:
             f"-X {variable.format(version=self._version, major=release.major, minor=release.minor)}"
             for variable in self._project.version_variables
         )
-        output = self._group.folder / "bin"
+        output = self._group.directory / "bin"
         flags = (*_LEAN, f"-ldflags=-s -w {stamps}", "-o", f"{output}/")
         self._run("build", "build", "-v", *flags, "tool", progress=estimate.after)
         self._say(f"done in {time.monotonic() - self._started:.0f} s")

@@ -93,9 +93,9 @@ class Image:
             raise SourceFailed(f"{self._registry} gave no answer in {REGISTRY_ANSWER.seconds:g} s")
         if process.child.returncode == 0:
             return process.log_tail().split()[-1]
-        if _ABSENT.search(process.last_words()):
+        if _ABSENT.search(process.last_error_line()):
             return None
-        raise SourceFailed(f"cannot reach {self._registry}: {process.last_words()}")
+        raise SourceFailed(f"cannot reach {self._registry}: {process.last_error_line()}")
 
     def _pull(self, crane: Path, group: ProcessGroup, pinned: str, layout: Path) -> str | None:
         """Download the layers, which crane checks against their digests. Returns what went wrong."""
@@ -110,7 +110,7 @@ class Image:
                     return f"nothing arrived for {REGISTRY_STALL.seconds:g} s"
         finally:
             process.kill()
-        return process.last_words() if process.child.returncode else None
+        return process.last_error_line() if process.child.returncode else None
 
     def _unpack(self, layout: Path, destination: Path) -> None:
         def blob(descriptor: dict[str, Any]) -> Path:

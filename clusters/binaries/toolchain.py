@@ -32,7 +32,7 @@ class Toolchain:
             "CGO_ENABLED": "0",
             "GO111MODULE": "on",
             "GOFLAGS": "-mod=mod -buildvcs=false",
-            "GOTMPDIR": str(group.folder),
+            "GOTMPDIR": str(group.directory),
             "GOTOOLCHAIN": "local",
             "GOWORK": "off",
         }

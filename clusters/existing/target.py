@@ -1,4 +1,4 @@
-"""The existing target: somebody's cluster, where kubeplace is a guest and starts nothing."""
+"""The existing target: somebody's cluster, in which kubeplace starts nothing."""
 
 from contextlib import closing
 from functools import cache, cached_property, partial
@@ -7,7 +7,12 @@ from typing import override
 from kubeplace.clusters.access.fence import put_up_fence
 from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.access.leftovers import announce, sweep_quietly
-from kubeplace.clusters.access.preflight import first_contact, is_for_safety, missing_rights, require_rights
+from kubeplace.clusters.access.preflight import (
+    first_contact,
+    is_for_safety,
+    missing_permissions,
+    require_permissions,
+)
 from kubeplace.clusters.access.scheduler_log import find_score_log
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
@@ -41,7 +46,7 @@ class ExistingTarget(Target):
     @override
     def prepare(self) -> str:
         server = f"{self.api.server}, Kubernetes {self.version}"
-        require_rights(self.api, synthetic_nodes=self.settings.allow_synthetic_nodes)
+        require_permissions(self.api, synthetic_nodes=self.settings.allow_synthetic_nodes)
         return f"existing cluster {server}, context {self.kubeconfig.context}"
 
     @override
@@ -65,7 +70,7 @@ class ExistingTarget(Target):
             {"kube-apiserver": self.version},
             lacks,
             score_log=score_log,
-            missing_rights=cache(partial(missing_rights, self.api)),
+            missing_permissions=cache(partial(missing_permissions, self.api)),
             workloads=self.settings.workloads,
         )
         sweep_quietly(self.api)
@@ -74,6 +79,6 @@ class ExistingTarget(Target):
         return cluster
 
     def _fence(self, cluster: Cluster) -> None:
-        if complaint := missing_rights(self.api, "synthetic-nodes", is_for_safety):
+        if complaint := missing_permissions(self.api, "synthetic-nodes", is_for_safety):
             raise Unavailable(f"nothing could keep other pods off them; {complaint}")
         put_up_fence(cluster)

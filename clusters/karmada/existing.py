@@ -1,4 +1,4 @@
-"""Somebody's Karmada and two of its members, where kubeplace is a guest and starts nothing."""
+"""Somebody's Karmada and two of its members, in which kubeplace starts nothing."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.access.leftovers import sweep_quietly
-from kubeplace.clusters.access.preflight import first_contact, missing_rights
+from kubeplace.clusters.access.preflight import first_contact, missing_permissions
 from kubeplace.clusters.karmada.namespace import open_home
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
@@ -20,14 +20,14 @@ from kubeplace.helpers.objects import condition
 class ExistingKarmada:
     def __init__(self, kubeconfig: Path | None, context: str, members: Sequence[str]) -> None:
         """Find the contexts, raising BadInput, and do nothing else."""
-        self._karmada, *self._members = (Kubeconfig.load(kubeconfig, each) for each in (context, *members))
+        self._karmada, *self._members = (Kubeconfig.load(kubeconfig, name) for name in (context, *members))
 
     def connect(self, cleanup: ExitStack) -> Federation:
         """Check everything before anything is created."""
         group = cleanup.enter_context(ProcessGroup())
         api, *apis = (
-            cleanup.enter_context(closing(each.connect(group=group)))
-            for each in (self._karmada, *self._members)
+            cleanup.enter_context(closing(kubeconfig.connect(group=group)))
+            for kubeconfig in (self._karmada, *self._members)
         )
         version = first_contact(api)
         if api.find(CLUSTERS.rpartition("/")[0]) is None:
@@ -43,14 +43,14 @@ class ExistingKarmada:
             raise BadInput(f"both contexts of --karmada-members lead to the member {members[1].name}")
         check = partial(_check_members, api, [member.name for member in members.values()])
         check()
-        for each in (api, *apis):
-            sweep_quietly(each)
+        for server in (api, *apis):
+            sweep_quietly(server)
         home = open_home(api, apis, cleanup, outliving=[*apis, api])
         return Federation(api, members, home, {"karmada-apiserver": version}, check, dict)
 
 
 def _require_role(api: Api, kubeconfig: Kubeconfig, role: str) -> None:
-    if complaint := missing_rights(api, role):
+    if complaint := missing_permissions(api, role):
         raise EnvironmentFault(f"in the context {kubeconfig.context!r}, {complaint}")
 
 
@@ -58,9 +58,9 @@ def _registered_name(kubeconfig: Kubeconfig, api: Api, registered: list[Manifest
     """Karmada knows a member by the UID of its kube-system namespace, unless it was given another ID."""
     uid = api.get(f"{NAMESPACES}/kube-system")["metadata"]["uid"]
     matches = [
-        *(each for each in registered if each["spec"].get("id") == uid),
-        *(each for each in registered if each["spec"].get("apiEndpoint") == api.server),
-        *(each for each in registered if name_of(each) == kubeconfig.context),
+        *(member for member in registered if member["spec"].get("id") == uid),
+        *(member for member in registered if member["spec"].get("apiEndpoint") == api.server),
+        *(member for member in registered if name_of(member) == kubeconfig.context),
     ]
     if not matches:
         known = ", ".join(map(name_of, registered)) or "none"

@@ -32,7 +32,7 @@ lazy from kubeplace.clusters.access.kubeconfig import Kubeconfig
 
 KARMADA_BINARIES = ("etcd", "kube-apiserver", *binaries_of(KARMADA))
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
-# By default each program would listen for both on every interface.
+# By default each binary would listen for both on every interface.
 _NO_PROBES = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _DISCOVERY = ", ".join(
@@ -58,9 +58,9 @@ class LocalKarmada:
         self.group = cleanup.enter_context(ProcessGroup())
         start_etcd(self.group, binaries.path("etcd"))
         self._keys = Keys.make(self.group, objects.AGGREGATED_HOST)
-        self._proxy = Keys.make(self.group, folder="front-proxy")
+        self._proxy = Keys.make(self.group, directory="front-proxy")
         self._trust_proxy = [
-            f"--requestheader-client-ca-file={self._proxy.authority}",
+            f"--requestheader-client-ca-file={self._proxy.ca}",
             "--requestheader-username-headers=X-Remote-User",
             "--requestheader-group-headers=X-Remote-Group",
         ]
@@ -76,7 +76,7 @@ class LocalKarmada:
         self._api = self._connect(Kubeconfig.load(self.apiserver.kubeconfig))
         self._members: dict[int, Member] = {}
         self._memberships: list[Manifest] = []
-        for number, file in enumerate(members or [each.kubeconfig for each in self.own_members], 1):
+        for number, file in enumerate(members or [member.kubeconfig for member in self.own_members], 1):
             self._enrol(number, Kubeconfig.load(file))
         self._booting = background.submit(self._boot)
 
@@ -90,22 +90,24 @@ class LocalKarmada:
 
     def logs(self) -> dict[str, str]:
         services = list(self.group.services.values())
-        return {f"karmada-{each.log.name.removeprefix('karmada-')}": each.log_tail() for each in services}
+        return {
+            f"karmada-{process.log.name.removeprefix('karmada-')}": process.log_tail() for process in services
+        }
 
     def _boot(self) -> None:
-        authority = self._keys.authority.read_bytes()
+        ca = self._keys.ca.read_bytes()
         definitions = list(objects.definitions(self._crds))
         self.apiserver.wait_until_serving("/version")
         webhook, aggregated = self._start_webhook(), self._start_aggregated()
         self.apiserver.wait_until_serving(READY_BUT_FOR_SYSTEM_CLASSES)
         self._create(definitions)
-        self._create(objects.webhooks(webhook, authority))
-        for each in definitions:
-            if each["kind"] == "CustomResourceDefinition":
-                self._warm_up(each)
+        self._create(objects.webhooks(webhook, ca))
+        for definition in definitions:
+            if definition["kind"] == "CustomResourceDefinition":
+                self._warm_up(definition)
         # Registered any sooner, the API would be found unavailable and tried again only after a pause.
         wait_until_serving(self.group, objects.AGGREGATED, aggregated, self._keys, "/readyz")
-        self._create(objects.cluster_api(aggregated, authority))
+        self._create(objects.cluster_api(aggregated, ca))
         self._until(self._serves_every_kind, "Karmada's API server to list its kinds")
         # A member that is not ready at the first look has to stay ready for half a minute.
         for member in self.own_members:
@@ -125,11 +127,11 @@ class LocalKarmada:
             lambda found: condition(found, "Established").get("status") == "True",
         )
         # Creating an object of a kind this young waits for other API servers to catch up. There are none.
-        index = [each["type"] for each in established["status"]["conditions"]].index("Established")
+        index = [state["type"] for state in established["status"]["conditions"]].index("Established")
         age = {"op": "replace", "path": f"/status/conditions/{index}/lastTransitionTime", "value": _LONG_AGO}
         self._api.patch(f"{path}/status", [age])
         # The first request fills the kind's cache. A controller that made it would be told to retry later.
-        version = next(each["name"] for each in spec["versions"] if each["storage"])
+        version = next(version["name"] for version in spec["versions"] if version["storage"])
         listing = f"/apis/{spec['group']}/{version}/{spec['names']['plural']}"
         self._until(lambda: self._api.get(listing, limit=1), f"{listing} to be served")
 
@@ -198,13 +200,13 @@ class LocalKarmada:
     def _enrol(self, number: int, kubeconfig: Kubeconfig) -> None:
         member = self._members[number] = Member(f"member{number}", self._connect(kubeconfig))
         embedded = kubeconfig.cluster.get("certificate-authority-data")
-        authority = (
+        ca = (
             base64.b64decode(embedded)
             if embedded
             else Path(kubeconfig.cluster["certificate-authority"]).read_bytes()
         )
         token = self.own_members[number - 1].token if self.own_members else self._mint_token(member)
-        self._memberships += objects.membership(member.name, member.api.server, authority, token)
+        self._memberships += objects.membership(member.name, member.api.server, ca, token)
 
     def _mint_token(self, member: Member) -> str:
         account, binding = objects.administrator(f"kubeplace-karmada-{secrets.token_hex(4)}")

@@ -34,12 +34,12 @@ _WORK_HOOKS = {
 }
 
 
-def crd_files(folder: Path) -> list[Path]:
-    """Found at any depth, so that the folder may be Karmada's `crds.tar.gz`, unpacked."""
-    found = {file.name: file for file in folder.rglob("*.yaml")}
+def crd_files(directory: Path) -> list[Path]:
+    """Found at any depth, so that the directory may be Karmada's `crds.tar.gz`, unpacked."""
+    found = {file.name: file for file in directory.rglob("*.yaml")}
     names = [f"{group}.karmada.io_{plural}.yaml" for group, plurals in KINDS.items() for plural in plurals]
     if missing := [name for name in names if name not in found]:
-        raise BadInput(f"{folder} lacks Karmada's CRD {missing[0]}")
+        raise BadInput(f"{directory} lacks Karmada's CRD {missing[0]}")
     return [found[name] for name in names]
 
 
@@ -48,7 +48,7 @@ def definitions(files: list[Path]) -> Iterator[Manifest]:
     yield from (_named("v1", "Namespace", name) for name in (SYSTEM, SECRETS))
 
 
-def webhooks(port: int, authority: bytes) -> Iterator[Manifest]:
+def webhooks(port: int, ca: bytes) -> Iterator[Manifest]:
     for kind, verb, hooks in (
         ("Mutating", "mutate", _POLICY_HOOKS | _WORK_HOOKS),
         ("Validating", "validate", _POLICY_HOOKS),
@@ -58,7 +58,7 @@ def webhooks(port: int, authority: bytes) -> Iterator[Manifest]:
                 "name": f"{hook}.karmada.io",
                 "clientConfig": {
                     "url": f"https://127.0.0.1:{port}/{verb}-{hook}",
-                    "caBundle": _text(authority),
+                    "caBundle": _text(ca),
                 },
                 "rules": [
                     {
@@ -79,7 +79,7 @@ def webhooks(port: int, authority: bytes) -> Iterator[Manifest]:
         }
 
 
-def cluster_api(port: int, authority: bytes) -> Iterator[Manifest]:
+def cluster_api(port: int, ca: bytes) -> Iterator[Manifest]:
     yield _named("v1", "Service", AGGREGATED, SYSTEM) | {
         "spec": {"type": "ExternalName", "externalName": "127.0.0.1"}
     }
@@ -87,16 +87,16 @@ def cluster_api(port: int, authority: bytes) -> Iterator[Manifest]:
         "group": "cluster.karmada.io",
         "version": "v1alpha1",
         "service": {"name": AGGREGATED, "namespace": SYSTEM, "port": port},
-        "caBundle": _text(authority),
+        "caBundle": _text(ca),
         "groupPriorityMinimum": 2000,
         "versionPriority": 10,
     }
     yield _named("apiregistration.k8s.io/v1", "APIService", "v1alpha1.cluster.karmada.io") | {"spec": spec}
 
 
-def membership(name: str, server: str, authority: bytes, token: str) -> Iterator[Manifest]:
+def membership(name: str, server: str, ca: bytes, token: str) -> Iterator[Manifest]:
     yield _named("v1", "Secret", name, SECRETS) | {
-        "data": {"token": _text(token.encode()), "caBundle": _text(authority)}
+        "data": {"token": _text(token.encode()), "caBundle": _text(ca)}
     }
     spec = {"syncMode": "Push", "apiEndpoint": server, "secretRef": {"namespace": SECRETS, "name": name}}
     yield _named("cluster.karmada.io/v1alpha1", "Cluster", name) | {"spec": spec}

@@ -17,14 +17,14 @@ from kubeplace.helpers.objects import merged
 from kubeplace.helpers.util.documents import read_mapping
 
 CONFIGS = Path(__file__).parents[1] / "kind-configs"
-RECIPE_LABEL = "kubeplace.test/recipe"
+CONFIG_LABEL = "kubeplace.test/recipe"
 IMAGE_VARIABLE = "KUBEPLACE_KIND_IMAGE"
 OFFLINE_IMAGE = "localhost/kubeplace-node"
 OFFLINE_BUSYBOX = "localhost/busybox:local"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class KindConfig:
     image: str
     config: Manifest
 
@@ -33,15 +33,15 @@ class Recipe:
         if settings.kind.image and settings.kind.release:
             raise BadInput("--kind-image and --kubernetes-version both choose the release: give one")
         image = settings.kind.image or os.environ.get(IMAGE_VARIABLE)
-        recipe = cls(image or stock_image(settings.kind.release), {}).under(CONFIGS / "cluster.yaml")
-        if recipe.is_offline:
-            recipe = recipe.under(CONFIGS / "offline.yaml")
+        kind_config = cls(image or stock_image(settings.kind.release), {}).under(CONFIGS / "cluster.yaml")
+        if kind_config.is_offline:
+            kind_config = kind_config.under(CONFIGS / "offline.yaml")
         if settings.kind.config:
-            recipe = recipe.under(settings.kind.config)
+            kind_config = kind_config.under(settings.kind.config)
         if settings.feature_gates:
             gates = {"featureGates": dict(settings.feature_gates), "runtimeConfig": settings.runtime_config}
-            recipe = cls(recipe.image, merged(recipe.config, gates))
-        return recipe
+            kind_config = cls(kind_config.image, merged(kind_config.config, gates))
+        return kind_config
 
     def under(self, file: Path) -> Self:
         """With a file laid over the configuration. Its nodes replace ours; its patches follow ours."""
@@ -49,7 +49,7 @@ class Recipe:
         if layer.get("kind") != "Cluster":
             raise BadInput(f"{file} is not a kind configuration: its kind must be Cluster")
         nodes = layer.get("nodes") or self.config["nodes"]
-        if not isinstance(nodes, list) or not all(isinstance(each, dict) for each in nodes):
+        if not isinstance(nodes, list) or not all(isinstance(node, dict) for node in nodes):
             raise BadInput(f"the nodes in {file} must be a list of mappings")
         config = merged(self.config, {key: value for key, value in layer.items() if value is not None})
         return type(self)(self.image, json.loads(json.dumps(config | {"nodes": nodes}, default=str)))
@@ -71,11 +71,11 @@ class Recipe:
     @property
     def labelled_config(self) -> Manifest:
         """The configuration, with nodes that tell a later run what they were made from."""
-        label = {"labels": {RECIPE_LABEL: f"sha-{self.fingerprint}"}}
-        return self.config | {"nodes": [merged(each, label) for each in self.config["nodes"]]}
+        label = {"labels": {CONFIG_LABEL: f"sha-{self.fingerprint}"}}
+        return self.config | {"nodes": [merged(node, label) for node in self.config["nodes"]]}
 
     def made(self, node: Manifest) -> bool:
-        return bool(node["metadata"]["labels"].get(RECIPE_LABEL) == f"sha-{self.fingerprint}")
+        return bool(node["metadata"]["labels"].get(CONFIG_LABEL) == f"sha-{self.fingerprint}")
 
 
 def stock_image(wanted: str | None) -> str:

@@ -42,7 +42,7 @@ _DEBIAN_PACKAGE_OF = frozendict(
 def check_machine() -> None:
     if sys.platform != "linux" or os.geteuid() != 0:
         raise EnvironmentFault("offline kind needs root on Linux, to start a Docker engine of its own")
-    if missing := [package for program, package in _DEBIAN_PACKAGE_OF.items() if not shutil.which(program)]:
+    if missing := [package for binary, package in _DEBIAN_PACKAGE_OF.items() if not shutil.which(binary)]:
         raise EnvironmentFault(f"offline kind needs more packages: apt-get install {' '.join(missing)}")
 
 
@@ -67,8 +67,8 @@ class NodeImage:
                 digest.update(path.read_bytes())
         tag = digest.hexdigest()[:12]
         name = f"{OFFLINE_IMAGE}:{_kubeadm_version(contents)}-{tag}"
-        folder = cached(f"node-image-{tag}", lambda empty: _build(name, contents, empty))
-        return cls(name, folder / "node.tar")
+        directory = cached(f"node-image-{tag}", lambda empty: _build(name, contents, empty))
+        return cls(name, directory / "node.tar")
 
     def run_beside(self, command: list[str], state: Path) -> NoReturn:
         """Become the command, with an engine that holds this image and no route out."""
@@ -82,14 +82,14 @@ def _kubeadm_version(contents: dict[str, Path]) -> str:
     return printed.stdout.strip().partition("+")[0] or "unknown"
 
 
-def _build(name: str, contents: dict[str, Path], folder: Path) -> None:
+def _build(name: str, contents: dict[str, Path], directory: Path) -> None:
     print(f"kubeplace: building {name}", file=sys.stderr, flush=True)
-    (folder / "bin").mkdir()
-    for program, path in contents.items():
-        (folder / "bin" / program).symlink_to(path)
+    (directory / "bin").mkdir()
+    for binary, path in contents.items():
+        (directory / "bin" / binary).symlink_to(path)
     mirror = os.environ.get("KUBEPLACE_DEBIAN_MIRROR", "")
     done = subprocess.run(
-        ["bash", SCRIPTS / "build-node-image.sh", folder / "bin", name, folder / "node.tar", mirror],
+        ["bash", SCRIPTS / "build-node-image.sh", directory / "bin", name, directory / "node.tar", mirror],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -25,15 +25,15 @@ from kubeplace.helpers.waiting import Deadline, eventually
 _STRAGGLERS = Deadline("kind's children", 10)
 
 
-class Keeper:
-    def __init__(self, order: dict[str, Any], folder: Path) -> None:
-        self._order, self._folder = order, folder
-        with chdir(folder):  # KindCluster makes a folder wherever it is
+class Supervisor:
+    def __init__(self, order: dict[str, Any], directory: Path) -> None:
+        self._order, self._directory = order, directory
+        with chdir(directory):  # KindCluster makes a directory wherever it is
             self._cluster = KindCluster(
-                order["name"], folder / "kubeconfig", order["image"], Path(order["kind"])
+                order["name"], directory / "kubeconfig", order["image"], Path(order["kind"])
             )
         # KindCluster lets kind print to our own streams.
-        self._replies, self._log = os.dup(1), folder / "kind.log"
+        self._replies, self._log = os.dup(1), directory / "kind.log"
         with self._log.open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
@@ -62,7 +62,7 @@ class Keeper:
         os.setpgid(0, 0)
         # An interrupted subprocess.run ends kind, but not the docker commands that kind began.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        config = self._folder / "config.json"
+        config = self._directory / "config.json"
         config.write_text(json.dumps(self._order["config"], default=str))
         try:
             self._cluster.create(config)
@@ -101,4 +101,4 @@ class Keeper:
 if __name__ == "__main__":
     if given := sys.stdin.readline():
         with tempfile.TemporaryDirectory(prefix="kubeplace-") as private:
-            Keeper(json.loads(given), Path(private)).serve()
+            Supervisor(json.loads(given), Path(private)).serve()

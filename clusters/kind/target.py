@@ -17,7 +17,7 @@ from kubeplace.clusters.access.leftovers import announce, sweep_quietly
 from kubeplace.clusters.access.scheduler_log import find_score_log, scheduler_pods
 from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.clusters.kind.cli import Creation, Kind, kind_binary
-from kubeplace.clusters.kind.config import CONFIGS, OFFLINE_BUSYBOX, RECIPE_LABEL, Recipe, is_release
+from kubeplace.clusters.kind.config import CONFIG_LABEL, CONFIGS, OFFLINE_BUSYBOX, KindConfig, is_release
 from kubeplace.clusters.kind.inotify import check_inotify, inotify_hint
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
@@ -32,14 +32,14 @@ from kubeplace.helpers.objects import condition
 from kubeplace.helpers.waiting import Deadline, eventually
 
 NODES_READY = Deadline("kind nodes", 180)
-_KEPT_LOG_FOLDERS = 5
+_KEPT_LOG_DIRECTORIES = 5
 _LOG_LINES = 400
 
 
 class KindTarget(Target):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.recipe = Recipe.chosen(settings)
+        self.kind_config = KindConfig.chosen(settings)
         self._held: list[str] = []
         """The clusters that this process created or found, and so exports the logs of."""
         self._members: list[Path] | EnvironmentFault | None = None
@@ -51,22 +51,22 @@ class KindTarget(Target):
 
     @cached_property
     def kind(self) -> Kind:
-        return Kind(kind_binary(self.settings, self.recipe.release), self.group)
+        return Kind(kind_binary(self.settings, self.kind_config.release), self.group)
 
     @override
     def prepare(self) -> str:
         name, created = self._find_or_create()
-        self.handover = {"name": name, "logs": str(self._log_folder())}
+        self.handover = {"name": name, "logs": str(self._log_directory())}
         kubeconfig, nodes = self._ready(name)
-        ours = all(RECIPE_LABEL in each["metadata"]["labels"] for each in nodes)
+        ours = all(CONFIG_LABEL in node["metadata"]["labels"] for node in nodes)
         version = nodes[0]["status"]["nodeInfo"]["kubeletVersion"]
         self._refuse_other_choices(name, version, nodes)
         self.handover |= {"kubeconfig": str(kubeconfig), "ours": ours, "version": version}
-        stays = f"`{self.kind.program} delete cluster --name {name}` removes it"
+        stays = f"`{self.kind.binary} delete cluster --name {name}` removes it"
         if not created:
             return f"kind cluster {name}, Kubernetes {version}, already there; {stays}"
         fate = f"kept; {stays}" if self.settings.kind.keep else "deleted after the run"
-        return f"kind cluster {name}, Kubernetes {version}, from {self.recipe.image}, {fate}"
+        return f"kind cluster {name}, Kubernetes {version}, from {self.kind_config.image}, {fate}"
 
     @override
     def connect(self) -> Cluster:
@@ -81,7 +81,7 @@ class KindTarget(Target):
         else:
             lacks[Need.SCHEDULER_LOG] = "give this cluster's scheduler --vmodule=schedule_one=10"
         workloads = self.settings.workloads
-        if self.recipe.is_offline and workloads.linux_image == Workloads.linux_image:
+        if self.kind_config.is_offline and workloads.linux_image == Workloads.linux_image:
             workloads = replace(workloads, linux_image=OFFLINE_BUSYBOX)
         cluster = Cluster(
             api,
@@ -128,36 +128,36 @@ class KindTarget(Target):
     def export_logs(self) -> Path | None:
         if not self._held:
             return None
-        folder = Path(self.handover["logs"])
+        directory = Path(self.handover["logs"])
         for name in self._held:
-            self.kind.export_logs(name, folder / name)
+            self.kind.export_logs(name, directory / name)
         if self.settings.report_dir is None:
             with suppress(OSError):
-                for old in sorted(folder.parent.iterdir(), key=_age)[:-_KEPT_LOG_FOLDERS]:
+                for old in sorted(directory.parent.iterdir(), key=_age)[:-_KEPT_LOG_DIRECTORIES]:
                     shutil.rmtree(old)
-        return folder if folder.is_dir() else None
+        return directory if directory.is_dir() else None
 
     def _load_image(self, node: str, archive: Path) -> None:
-        # A cluster that was already there may be newer than the recipe, and too new for its kind.
+        # A cluster that was already there may be newer than the options' image, and too new for its kind.
         kind = Kind(kind_binary(self.settings, Release.parse(self.handover["version"])), self.group)
         kind.load_image(self.handover["name"], node, archive)
 
     def _find_or_create(self) -> tuple[str, bool]:
         """The cluster's name, and whether this run created it."""
         choices = self.settings.kind
-        # Named after its recipe, so that a kept cluster serves only runs that ask for the same one.
-        name = choices.cluster_name or f"kubeplace-kept-{self.recipe.fingerprint}"
-        with ExitStack() as turn:
+        # Named after its configuration, so that a kept cluster serves only runs that ask for the same one.
+        name = choices.cluster_name or f"kubeplace-kept-{self.kind_config.fingerprint}"
+        with ExitStack() as lock:
             if choices.cluster_name or choices.keep:
                 # Else two runs could both take the name to be free, and the loser delete the other's cluster.
-                turn.enter_context(FileLock(cache_dir() / "runs" / f"kind-{name}.lock"))
+                lock.enter_context(FileLock(cache_dir() / "runs" / f"kind-{name}.lock"))
             if name in self.kind.clusters():
                 return name, False
             if not (choices.cluster_name or choices.keep):
                 name = _unique_name()
-            check_inotify(len(self.recipe.config["nodes"]))
+            check_inotify(len(self.kind_config.config["nodes"]))
             print(f"kubeplace: creating the kind cluster {name}", file=sys.stderr, flush=True)
-            creation = self._begin(name, self.recipe, keep=choices.keep)
+            creation = self._begin(name, self.kind_config, keep=choices.keep)
             try:
                 creation.wait()
             except BaseException:
@@ -166,15 +166,15 @@ class KindTarget(Target):
         return name, True
 
     def _create_members(self) -> list[Path]:
-        recipe, stem = self.recipe.under(CONFIGS / "member.yaml"), _unique_name()
-        check_inotify(2 * len(recipe.config["nodes"]))
-        creations = [self._begin(f"{stem}-member{number}", recipe) for number in (1, 2)]
+        kind_config, stem = self.kind_config.under(CONFIGS / "member.yaml"), _unique_name()
+        check_inotify(2 * len(kind_config.config["nodes"]))
+        creations = [self._begin(f"{stem}-member{number}", kind_config) for number in (1, 2)]
         for creation in creations:
             creation.wait()
         return [self._ready(creation.name)[0] for creation in creations]
 
-    def _begin(self, name: str, recipe: Recipe, *, keep: bool = False) -> Creation:
-        return self.cleanup.enter_context(closing(Creation(self.kind, name, recipe, keep=keep)))
+    def _begin(self, name: str, kind_config: KindConfig, *, keep: bool = False) -> Creation:
+        return self.cleanup.enter_context(closing(Creation(self.kind, name, kind_config, keep=keep)))
 
     def _ready(self, name: str) -> tuple[Path, list[Manifest]]:
         """The cluster's kubeconfig and nodes, once they take pods. kind returns sooner."""
@@ -201,7 +201,7 @@ class KindTarget(Target):
         if (wanted := choices.release) and not is_release(version, wanted):
             raise BadInput(f"--kubernetes-version is {wanted}, but the kind cluster {name} runs {version}")
         if (choices.image or choices.config or self.settings.feature_gates) and not all(
-            map(self.recipe.made, nodes)
+            map(self.kind_config.made, nodes)
         ):
             raise BadInput(
                 f"the kind cluster {name} exists, and was not made from this --kind-image, --kind-config "
@@ -211,7 +211,7 @@ class KindTarget(Target):
     def _connect(self, kubeconfig: Path) -> Api:
         return Kubeconfig.load(kubeconfig).connect(group=self.group)
 
-    def _log_folder(self) -> Path:
+    def _log_directory(self) -> Path:
         if self.settings.report_dir:
             return self.settings.report_dir / "kind-logs"
         return cache_dir() / "kind-logs" / secrets.token_hex(4)
@@ -223,7 +223,7 @@ def _ready_nodes(api: Api, expected: int) -> list[Manifest]:
     for node in nodes:
         ready = condition(node, "Ready")
         assert ready.get("status") == "True", f"{name_of(node)}: {ready.get('message')}"
-        taints = [each["key"] for each in node["spec"].get("taints", [])]
+        taints = [taint["key"] for taint in node["spec"].get("taints", [])]
         assert "node.kubernetes.io/not-ready" not in taints, f"{name_of(node)} is tainted not-ready"
     phases = [pod["status"]["phase"] for pod in scheduler_pods(api)]
     assert set(phases) == {"Running"}, "kube-scheduler's pod is not running"
@@ -234,5 +234,5 @@ def _unique_name() -> str:
     return f"kubeplace-{secrets.token_hex(3)}"
 
 
-def _age(folder: Path) -> float:
-    return folder.stat().st_mtime
+def _age(directory: Path) -> float:
+    return directory.stat().st_mtime

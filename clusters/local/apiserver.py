@@ -14,7 +14,7 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.waiting import START_UP, eventually
 
-# Sockets in the group's private folder: a TCP port would let any user of the machine read every secret.
+# Sockets in the group's private directory: a TCP port would let any user of the machine read every secret.
 # etcd insists on a port in each name. The path is relative, so a long TMPDIR cannot make it too long.
 ETCD_URL = "unix://etcd:2379"
 _ETCD_PEER_URL = "unix://etcd:2380"
@@ -22,11 +22,11 @@ _ETCD_PEER_URL = "unix://etcd:2380"
 READY_BUT_FOR_SYSTEM_CLASSES = "/readyz?exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
 
 
-def start_etcd(group: ProcessGroup, program: Path) -> None:
+def start_etcd(group: ProcessGroup, binary: Path) -> None:
     etcd = group.serve(
         "etcd",
         [
-            program,
+            binary,
             "--data-dir=etcd-data",
             f"--listen-client-urls={ETCD_URL}",
             f"--advertise-client-urls={ETCD_URL}",
@@ -43,20 +43,20 @@ def start_etcd(group: ProcessGroup, program: Path) -> None:
 
 @dataclass(frozen=True)
 class Keys:
-    """A new authority, and one serving certificate from it."""
+    """A new CA, and one serving certificate from it."""
 
-    authority: Path
+    ca: Path
     certificate: Path
     key: Path
 
     @classmethod
-    def make(cls, group: ProcessGroup, *names: str, folder: str = "pki") -> Keys:
-        authority = trustme.CA()
-        serving = authority.issue_cert("127.0.0.1", *names)
+    def make(cls, group: ProcessGroup, *names: str, directory: str = "pki") -> Keys:
+        ca = trustme.CA()
+        serving = ca.issue_cert("127.0.0.1", *names)
         return cls(
-            group.write(f"{folder}/ca.crt", authority.cert_pem.bytes()),
-            group.write(f"{folder}/tls.crt", serving.cert_chain_pems[0].bytes()),
-            group.write(f"{folder}/tls.key", serving.private_key_pem.bytes()),
+            group.write(f"{directory}/ca.crt", ca.cert_pem.bytes()),
+            group.write(f"{directory}/tls.crt", serving.cert_chain_pems[0].bytes()),
+            group.write(f"{directory}/tls.key", serving.private_key_pem.bytes()),
         )
 
 
@@ -66,7 +66,7 @@ class ApiServer:
     def __init__(
         self,
         group: ProcessGroup,
-        program: Path,
+        binary: Path,
         keys: Keys,
         name: str = "kube-apiserver",
         flags: Sequence[str] = (),
@@ -78,7 +78,7 @@ class ApiServer:
         tokens = group.write(f"{name}.tokens", f"{self.token},kubeplace,kubeplace,system:masters\n")
         self.kubeconfig = group.write(f"{name}.kubeconfig", json.dumps(self._kubeconfig()))
         self._command: list[str | Path] = [
-            program,
+            binary,
             f"--etcd-servers={ETCD_URL}",
             f"--etcd-prefix=/{name}",
             "--bind-address=127.0.0.1",
@@ -110,7 +110,7 @@ class ApiServer:
         wait_until_serving(self._group, self.name, self.port, self.keys, path, self.token)
 
     def _kubeconfig(self) -> dict[str, object]:
-        cluster = {"server": self.url, "certificate-authority": str(self.keys.authority)}
+        cluster = {"server": self.url, "certificate-authority": str(self.keys.ca)}
         return {
             "apiVersion": "v1",
             "kind": "Config",
@@ -126,7 +126,7 @@ def wait_until_serving(
 ) -> None:
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     # Asked without the `kubernetes` client, which is being imported meanwhile.
-    context = ssl.create_default_context(cafile=keys.authority)
+    context = ssl.create_default_context(cafile=keys.ca)
     connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=10, context=context)
 
     def status() -> int:

@@ -22,8 +22,8 @@ _NO_SERVER = {
 
 
 class Scheduler:
-    def __init__(self, program: Path, config_file: Path | None, gates: Mapping[str, bool]) -> None:
-        self._program, self._config_file, self._gates = program, config_file, gates
+    def __init__(self, binary: Path, config_file: Path | None, gates: Mapping[str, bool]) -> None:
+        self._binary, self._config_file, self._gates = binary, config_file, gates
         self.config: Manifest = _DEFAULT
         if config_file is not None:
             self.config = read_mapping(config_file, "scheduler configuration")
@@ -33,8 +33,8 @@ class Scheduler:
     @property
     def profiles(self) -> dict[str, Manifest]:
         """Each profile by the name that pods ask for."""
-        named = [{"schedulerName": DEFAULT_NAME} | each for each in self.config.get("profiles") or [{}]]
-        return {each["schedulerName"]: each for each in named}
+        named = [{"schedulerName": DEFAULT_NAME} | profile for profile in self.config.get("profiles") or [{}]]
+        return {profile["schedulerName"]: profile for profile in named}
 
     @property
     def profile(self) -> str:
@@ -52,7 +52,7 @@ class Scheduler:
             if not process.ends_within(START_UP.seconds):
                 raise ClusterDown(f"kube-scheduler hung while reading {given}")
             if process.child.returncode != 0:
-                raise BadInput(f"kube-scheduler rejects {given}: {process.last_words()}")
+                raise BadInput(f"kube-scheduler rejects {given}: {process.last_error_line()}")
 
     def start(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> None:
         """`overrides` replace top-level fields of the configuration."""
@@ -65,7 +65,7 @@ class Scheduler:
             "leaderElection": {"leaderElect": False},
         }
         config = group.write("scheduler.json", json.dumps(self.config | overrides | connection))
-        return [self._program, f"--config={config}", "--secure-port=0", *gates_flag(self._gates)]
+        return [self._binary, f"--config={config}", "--secure-port=0", *gates_flag(self._gates)]
 
 
 class LogFile:

@@ -24,11 +24,11 @@ _RUNNING_CONTAINER = {"image", "name", "ports", "resources", "restartPolicy"}
 _STATIC_POD = "kubernetes.io/config.mirror"
 
 
-class Fitter:
+class Admission:
     def __init__(self, known: Known, notes: Notes) -> None:
         self._known, self._notes = known, notes
-        classes = [each for each in known.values() if each.kind == "PriorityClass"]
-        self._default_class = next((each for each in classes if each.manifest.get("globalDefault")), None)
+        classes = [entry for entry in known.values() if entry.kind == "PriorityClass"]
+        self._default_class = next((entry for entry in classes if entry.manifest.get("globalDefault")), None)
 
     def arriving(self, pod: Entry) -> Entry:
         """A pod that the scheduler will place at once."""
@@ -49,7 +49,7 @@ class Fitter:
             return self._admitted(pod, _claiming(pod, pod.spec))
         spec = _only(pod.spec, _RUNNING_SPEC)
         for group in ("containers", "initContainers"):
-            spec[group] = [_only(each, _RUNNING_CONTAINER) for each in spec.get(group, [])]
+            spec[group] = [_only(container, _RUNNING_CONTAINER) for container in spec.get(group, [])]
         metadata = _only(pod.manifest["metadata"], {"labels", "name", "namespace"})
         return self._admitted(pod.having(metadata=metadata), _claiming(pod, spec))
 
@@ -125,7 +125,7 @@ def selecting_terms(spec: Manifest) -> Iterator[Manifest]:
 def drop_merged_keys(spec: Manifest) -> None:
     """An API server copies these keys into the selector, and refuses a new pod that has them in both."""
     for term in selecting_terms(spec):
-        selected = {each.get("key") for each in term.get("labelSelector", {}).get("matchExpressions", [])}
+        selected = {rule.get("key") for rule in term.get("labelSelector", {}).get("matchExpressions", [])}
         for field in term.keys() & {"matchLabelKeys", "mismatchLabelKeys"}:
             term[field] = [key for key in term[field] if key not in selected]
 

@@ -111,7 +111,7 @@ class Entry:
     terminating: bool = False
     generated: bool = False
     """Whether its name is only a `generateName`, which others may share."""
-    homeless: bool = False
+    has_no_namespace: bool = False
     """Whether it needs a namespace and named none."""
     stands_for: str = ""
     """What the user wrote, if this is made up from it."""
@@ -220,7 +220,7 @@ def _entry(value: Manifest, origin: str) -> Entry:
         dumped="uid" in given or "resourceVersion" in given,
         terminating="deletionTimestamp" in given,
         generated=not given.get("name"),
-        homeless=not namespace and kind not in _CLUSTER_WIDE,
+        has_no_namespace=not namespace and kind not in _CLUSTER_WIDE,
     )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kubeplace.explain.inputs.admission import Fitter, Known, is_bound, selecting_terms
+from kubeplace.explain.inputs.admission import Admission, Known, is_bound, selecting_terms
 from kubeplace.explain.inputs.manifests import WORKLOADS, Entry, Key
 from kubeplace.explain.inputs.workloads import (
     NAME_THEIR_PODS,
@@ -21,11 +21,11 @@ from kubeplace.helpers.objects import merged
 
 MAX_NODES = 10_000
 MAX_RUNNING = 150_000
-MAX_ARRIVALS = 1_000
+MAX_PENDING = 1_000
 MAX_SCORED = 1_000_000
 """Pods to place times nodes."""
 
-# The kinds that the scheduler reads besides nodes and pods, and those that `Fitter` reads.
+# The kinds that the scheduler reads besides nodes and pods, and those that `Admission` reads.
 _LOADED = {
     "CSINode": "storage.k8s.io/v1",
     "Namespace": "v1",
@@ -43,58 +43,64 @@ _NO_BEARING = {
 
 
 @dataclass(frozen=True)
-class Arrival:
+class PendingPod:
     pod: Entry
     workload: Entry
     """What the user gave: the pod itself, or what makes it."""
 
 
 @dataclass
-class World:
+class ClusterSnapshot:
     nodes: list[Entry] = field(default_factory=list)
     running: list[Entry] = field(default_factory=list)
     others: list[Entry] = field(default_factory=list)
     """Whatever else the scheduler reads."""
     classes: list[Entry] = field(default_factory=list)
     """Priority and runtime classes. They have been applied to the pods, and are only to be checked."""
-    arrivals: list[Arrival] = field(default_factory=list)
+    pending_pods: list[PendingPod] = field(default_factory=list)
     left_out: list[Entry] = field(default_factory=list)
     """Pods that were given as running, but have no node here."""
     notes: Notes = field(default_factory=Notes)
 
 
-def world_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> World:
+def snapshot_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> ClusterSnapshot:
     """The workloads in `arriving` are to be placed. Everything else describes the cluster."""
-    world = World()
-    given = _distinct(each for each in arriving if each.kind in WORKLOADS)
+    snapshot = ClusterSnapshot()
+    given = _distinct(entry for entry in arriving if entry.kind in WORKLOADS)
     # `kubectl get all` lists a Deployment, its ReplicaSets and their pods, which are all one workload.
-    workloads = [each for each in given.values() if given.keys().isdisjoint(makers_of(each))]
-    placed_or_standing = {each.key for each in (*workloads, *standing)}
+    workloads = [entry for entry in given.values() if given.keys().isdisjoint(makers_of(entry))]
+    placed_or_standing = {entry.key for entry in (*workloads, *standing)}
     described = [
         *standing,
-        *(each for each in arriving if each.kind not in WORKLOADS or each.key not in placed_or_standing),
+        *(entry for entry in arriving if entry.kind not in WORKLOADS or entry.key not in placed_or_standing),
     ]
-    known = _distinct(each for each in described if each.kind in _USED or each.kind in SPREAD_OWNERS)
-    fitter = Fitter(known, world.notes)
-    world.nodes = [each.having(apiVersion="v1") for each in known.values() if each.kind == "Node"]
-    world.classes = [
+    known = _distinct(entry for entry in described if entry.kind in _USED or entry.kind in SPREAD_OWNERS)
+    admission = Admission(known, snapshot.notes)
+    snapshot.nodes = [entry.having(apiVersion="v1") for entry in known.values() if entry.kind == "Node"]
+    snapshot.classes = [
         given.having(apiVersion=_CLASSES[given.kind]) for given in known.values() if given.kind in _CLASSES
     ]
-    counts = [max(replica_count(each), 1) for each in workloads]
-    _within(len(world.nodes), MAX_NODES, "nodes")
-    _within(sum(counts), MAX_ARRIVALS, "pods to place")
-    _within(sum(counts) * len(world.nodes), MAX_SCORED, "pairs of a pod to place and a node")
-    world.arrivals = [
-        Arrival(fitter.arriving(pod), workload)
-        for workload, pod in _pods(workloads, counts, known, world.notes)
+    counts = [max(replica_count(workload), 1) for workload in workloads]
+    _within(len(snapshot.nodes), MAX_NODES, "nodes")
+    _within(sum(counts), MAX_PENDING, "pods to place")
+    _within(sum(counts) * len(snapshot.nodes), MAX_SCORED, "pairs of a pod to place and a node")
+    snapshot.pending_pods = [
+        PendingPod(admission.arriving(pod), workload)
+        for workload, pod in _pods(workloads, counts, known, snapshot.notes)
     ]
-    _distinct(each.pod for each in world.arrivals)
-    running = _running(world, known, workloads)
+    _distinct(pending.pod for pending in snapshot.pending_pods)
+    running = _running(snapshot, known, workloads)
     _within(len(running), MAX_RUNNING, "running pods")
-    world.running = [fitter.running(each) for each in running]
-    world.others = [*_surroundings(known, world.notes), *_namespaces(world, known), *_owners(world, known)]
-    _remark_on(world, [each for each in described if each.kind not in _USED | _NO_BEARING], given.values())
-    return world
+    snapshot.running = [admission.running(pod) for pod in running]
+    snapshot.others = [
+        *_surroundings(known, snapshot.notes),
+        *_namespaces(snapshot, known),
+        *_owners(snapshot, known),
+    ]
+    _remark_on(
+        snapshot, [entry for entry in described if entry.kind not in _USED | _NO_BEARING], given.values()
+    )
+    return snapshot
 
 
 def _distinct(entries: Iterable[Entry]) -> dict[Key, Entry]:
@@ -117,7 +123,7 @@ def _pods(
 ) -> Iterator[tuple[Entry, Entry]]:
     """Each pod to place, after its workload."""
     counted = list(zip(workloads, counts, strict=True))
-    named = (*pods_of(each, count) for each, count in counted if each.kind in NAME_THEIR_PODS)
+    named = (*pods_of(workload, count) for workload, count in counted if workload.kind in NAME_THEIR_PODS)
     taken = {*known, *(pod.key for pod in named)}
     for workload, count in counted:
         if replica_count(workload) < 0:
@@ -134,9 +140,9 @@ def _within(count: int, limit: int, what: str) -> None:
         raise BadInput(f"there are {count:,} {what}, and the limit is {limit:,}")
 
 
-def _running(world: World, known: Known, workloads: Sequence[Entry]) -> list[Entry]:
-    arriving = {each.pod.key for each in world.arrivals}
-    controllers = {each.key for each in workloads if each.kind != "Pod"}
+def _running(snapshot: ClusterSnapshot, known: Known, workloads: Sequence[Entry]) -> list[Entry]:
+    arriving = {pending.pod.key for pending in snapshot.pending_pods}
+    controllers = {workload.key for workload in workloads if workload.kind != "Pod"}
     running = []
     for pod in known.values():
         if pod.kind != "Pod" or pod.manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
@@ -144,13 +150,15 @@ def _running(world: World, known: Known, workloads: Sequence[Entry]) -> list[Ent
         node = pod.spec.get("nodeName")
         if pod.key in arriving or controllers & makers_of(pod):
             if node:
-                world.notes.add("running pods were taken off their nodes, to be placed anew", pod.full_name)
+                snapshot.notes.add(
+                    "running pods were taken off their nodes, to be placed anew", pod.full_name
+                )
         elif not node:
-            world.notes.add("pods with no nodeName are not running, and were left out", pod.full_name)
-            world.left_out.append(pod)
+            snapshot.notes.add("pods with no nodeName are not running, and were left out", pod.full_name)
+            snapshot.left_out.append(pod)
         elif ("Node", "", node) not in known:
-            world.notes.add("pods on nodes that were not given were left out", f"{pod.full_name} ({node})")
-            world.left_out.append(pod)
+            snapshot.notes.add("pods on nodes that were not given were left out", f"{pod.full_name} ({node})")
+            snapshot.left_out.append(pod)
         else:
             running.append(pod)
     return running
@@ -175,43 +183,47 @@ def _surroundings(known: Known, notes: Notes) -> Iterable[Entry]:
             yield entry
 
 
-def _namespaces(world: World, known: Known) -> Iterable[Entry]:
+def _namespaces(snapshot: ClusterSnapshot, known: Known) -> Iterable[Entry]:
     """Those that pods are in, but that were not given."""
-    pods = [*world.running, *(each.pod for each in world.arrivals)]
+    pods = [*snapshot.running, *(pending.pod for pending in snapshot.pending_pods)]
     selected = any(term.get("namespaceSelector") for pod in pods for term in selecting_terms(pod.spec))
-    for name, pod in {each.namespace: each for each in pods}.items():
+    for name, pod in {pod.namespace: pod for pod in pods}.items():
         if ("Namespace", "", name) not in known:
             if selected:
-                world.notes.add("a namespaceSelector sees no labels on namespaces that were not given", name)
+                snapshot.notes.add(
+                    "a namespaceSelector sees no labels on namespaces that were not given", name
+                )
             yield Entry({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, pod.origin)
 
 
-def _owners(world: World, known: Known) -> Iterable[Entry]:
+def _owners(snapshot: ClusterSnapshot, known: Known) -> Iterable[Entry]:
     """By default the scheduler spreads the pods that one controller selects."""
     owners: dict[Key, Entry] = {}
-    for arrival in world.arrivals:
-        pod, controller = arrival.pod, controller_of(arrival.pod)
+    for pending in snapshot.pending_pods:
+        pod, controller = pending.pod, controller_of(pending.pod)
         key = (controller.get("kind", ""), pod.namespace, controller.get("name", ""))
         if key[0] not in SPREAD_OWNERS or key in owners:
             continue
-        given = known.get(key) if arrival.workload.kind == "Pod" else arrival.workload
+        given = known.get(key) if pending.workload.kind == "Pod" else pending.workload
         if given is None:
             remark = "controllers that were not given are taken to select their pod's labels, for spreading"
-            world.notes.add(remark, f"{key[0]} {key[2]}")
+            snapshot.notes.add(remark, f"{key[0]} {key[2]}")
         if pod.manifest["metadata"].get("labels"):
             owners[key] = owner_of(pod, given)
     return owners.values()
 
 
-def _remark_on(world: World, unused: Sequence[Entry], workloads: Iterable[Entry]) -> None:
-    used = {each.key for each in (*world.others, *workloads)}
+def _remark_on(snapshot: ClusterSnapshot, unused: Sequence[Entry], workloads: Iterable[Entry]) -> None:
+    used = {entry.key for entry in (*snapshot.others, *workloads)}
     for entry in unused:
         if entry.key not in used:
-            world.notes.add("objects of these kinds were not used", entry.kind)
-    for node in world.nodes:
+            snapshot.notes.add("objects of these kinds were not used", entry.kind)
+    for node in snapshot.nodes:
         status = node.manifest.get("status", {})
         if "pods" not in (status.get("allocatable") or status.get("capacity", {})):
-            world.notes.add("nodes with no status.allocatable.pods have room for none", node.name)
-        ready = [each.get("status") for each in status.get("conditions", []) if each.get("type") == "Ready"]
+            snapshot.notes.add("nodes with no status.allocatable.pods have room for none", node.name)
+        ready = [
+            state.get("status") for state in status.get("conditions", []) if state.get("type") == "Ready"
+        ]
         if ready not in ([], ["True"]) and not node.spec.get("taints"):
-            world.notes.add("a cluster would taint these nodes, which are not Ready", node.name)
+            snapshot.notes.add("a cluster would taint these nodes, which are not Ready", node.name)

@@ -52,7 +52,7 @@ def makers_of(entry: Entry) -> set[Key]:
 
 def controller_of(pod: Entry) -> Manifest:
     owners = pod.manifest["metadata"].get("ownerReferences", [])
-    return next((each for each in owners if each.get("controller")), {})
+    return next((owner for owner in owners if owner.get("controller")), {})
 
 
 def owner_of(pod: Entry, given: Entry | None) -> Entry:
@@ -104,6 +104,6 @@ def _replica(workload: Entry, name: str, ordinal: int) -> Entry:
 
 def _with_claims(stateful_set: Entry, volumes: list[Manifest], pod: str) -> list[Manifest]:
     templates = stateful_set.spec.get("volumeClaimTemplates", [])
-    names = [each.get("metadata", {}).get("name") for each in templates]
+    names = [claim.get("metadata", {}).get("name") for claim in templates]
     claims = [{"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{pod}"}} for name in names]
-    return claims + [each for each in volumes if each.get("name") not in names]
+    return claims + [volume for volume in volumes if volume.get("name") not in names]

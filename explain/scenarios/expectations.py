@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from kubeplace.explain.inputs.manifests import WORKLOADS, Entry
-from kubeplace.explain.inputs.snapshot import Arrival, World, world_of
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PendingPod, snapshot_of
 from kubeplace.explain.notes import listed
 from kubeplace.explain.render import as_text
-from kubeplace.explain.result import Placement
-from kubeplace.explain.scenarios.format import Expectation, Written
+from kubeplace.explain.result import PodResult
+from kubeplace.explain.scenarios.format import Expectation, ScenarioSource
 from kubeplace.helpers.errors import WrongBehaviour
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
@@ -17,21 +17,21 @@ from kubeplace.helpers.util.text import printable
 __tracebackhide__ = True
 
 
-def world_for(written: Written) -> World:
-    """The scenario's world, in which every pod and node that an expectation names exists."""
-    arriving = list(written.entries("pods"))
-    if not any(each.kind in WORKLOADS for each in arriving):
-        raise written.mistake(f"there is no {' or '.join(WORKLOADS)} here", "pods")
-    world = world_of(arriving, [*written.entries("nodes"), *written.entries("running")])
-    nodes = {each.name for each in world.nodes}
+def snapshot_for(source: ScenarioSource) -> ClusterSnapshot:
+    """The scenario's snapshot, in which every pod and node that an expectation names exists."""
+    arriving = list(source.entries("pods"))
+    if not any(entry.kind in WORKLOADS for entry in arriving):
+        raise source.mistake(f"there is no {' or '.join(WORKLOADS)} here", "pods")
+    snapshot = snapshot_of(arriving, [*source.entries("nodes"), *source.entries("running")])
+    nodes = {entry.name for entry in snapshot.nodes}
     if not nodes:
-        raise written.mistake("there is no Node here", "nodes")
-    _check_references(world, nodes)
-    for index, expected in enumerate(written.scenario.expect):
-        if not any(_concerns(expected, each) for each in world.arrivals):
-            names = listed(dict.fromkeys(each.workload.full_name for each in world.arrivals))
+        raise source.mistake("there is no Node here", "nodes")
+    _check_references(snapshot, nodes)
+    for index, expected in enumerate(source.scenario.expect):
+        if not any(_concerns(expected, pending) for pending in snapshot.pending_pods):
+            names = listed(dict.fromkeys(pending.workload.full_name for pending in snapshot.pending_pods))
             cause = f"nothing under pods is called {expected.pod!r}; there are: {names}"
-            raise written.mistake(cause, "expect", index, "pod")
+            raise source.mistake(cause, "expect", index, "pod")
         named = {
             "node": [expected.node] if expected.node else [],
             "oneOf": expected.one_of,
@@ -41,13 +41,13 @@ def world_for(written: Written) -> World:
         for key, given in named.items():
             if unknown := [name for name in given if name not in nodes]:
                 cause = f"no node is called {unknown[0]!r}; there are: {listed(sorted(nodes))}"
-                raise written.mistake(cause, "expect", index, key)
-    return world
+                raise source.mistake(cause, "expect", index, key)
+    return snapshot
 
 
-def _check_references(world: World, nodes: set[str]) -> None:
+def _check_references(snapshot: ClusterSnapshot, nodes: set[str]) -> None:
     """What a person wrote must name things that exist. A cluster's dump may well have loose ends."""
-    for pod in world.left_out:
+    for pod in snapshot.left_out:
         if pod.dumped or pod.manifest.get("status", {}).get("phase") == "Pending":
             continue
         if node := pod.spec.get("nodeName"):
@@ -55,25 +55,25 @@ def _check_references(world: World, nodes: set[str]) -> None:
         close = get_close_matches("nodeName", pod.spec, 1, 0.8)
         raise pod.mistake(f"a running pod needs spec.nodeName{f', and this has {close[0]}' if close else ''}")
     for kind, field in (("PriorityClass", "priorityClassName"), ("RuntimeClass", "runtimeClassName")):
-        given = [entry.name for entry in world.classes if entry.kind == kind]
-        for pod in (*world.running, *(arrival.pod for arrival in world.arrivals)):
+        given = [entry.name for entry in snapshot.classes if entry.kind == kind]
+        for pod in (*snapshot.running, *(pending.pod for pending in snapshot.pending_pods)):
             name = pod.spec.get(field)
             # With no class of the kind given at all, none was misspelt, and a note says what is assumed.
             if name and given and not pod.dumped and name not in (*given, *SYSTEM_PRIORITIES):
                 raise pod.mistake(f"no {kind} is called {name!r}; there are: {listed(given)}")
 
 
-def judge(written: Written, placements: Sequence[Placement]) -> None:
+def judge(source: ScenarioSource, placements: Sequence[PodResult]) -> None:
     """Raise WrongBehaviour with every expectation that was not met, and the decisions behind them."""
     complaints, accounts = [], {}
-    for index, expected in enumerate(written.scenario.expect):
-        where = f"{written.path.name}, line {written.document.line('expect', index)}"
-        for placed in (each for each in placements if _concerns(expected, each.arrival)):
-            name = placed.arrival.pod.full_name
+    for index, expected in enumerate(source.scenario.expect):
+        where = f"{source.path.name}, line {source.document.line('expect', index)}"
+        for placed in (placement for placement in placements if _concerns(expected, placement.pending)):
+            name = placed.pending.pod.full_name
             for fault in _faults(expected, placed):
                 complaints.append(printable(f"{where}: {name} {fault}"))
                 accounts[name] = as_text(placed)
-            _record_claims(written, index, placed)
+            _record_claims(source, index, placed)
     if complaints:
         raise WrongBehaviour("\n\n".join(["\n".join(complaints), *accounts.values()]))
 
@@ -82,11 +82,11 @@ def _is_called(entry: Entry, name: str) -> bool:
     return name in (entry.name, entry.full_name)
 
 
-def _concerns(expected: Expectation, arrival: Arrival) -> bool:
-    return _is_called(arrival.pod, expected.pod) or _is_called(arrival.workload, expected.pod)
+def _concerns(expected: Expectation, pending: PendingPod) -> bool:
+    return _is_called(pending.pod, expected.pod) or _is_called(pending.workload, expected.pod)
 
 
-def _faults(expected: Expectation, placed: Placement) -> Iterator[str]:
+def _faults(expected: Expectation, placed: PodResult) -> Iterator[str]:
     allowed = [expected.node] if expected.node else expected.one_of
     winners = placed.winners
     outcome = f"lands on {placed.node}" if winners else "stays Pending"
@@ -109,17 +109,19 @@ def _faults(expected: Expectation, placed: Placement) -> Iterator[str]:
     if "preempts" in expected.model_fields_set:
         evicted = [name if name in expected.preempts else name.partition("/")[2] for name in placed.preempted]
         if sorted(evicted) != sorted(expected.preempts):
-            wanted, seen_names = (listed(each) or "nothing" for each in (expected.preempts, placed.preempted))
+            wanted, seen_names = (
+                listed(names) or "nothing" for names in (expected.preempts, placed.preempted)
+            )
             yield f"should preempt {wanted}, but preempts {seen_names}"
 
 
-def _record_claims(written: Written, index: int, placed: Placement) -> None:
+def _record_claims(source: ScenarioSource, index: int, placed: PodResult) -> None:
     """For reports, which take scores before their default weights."""
     scoring = {*given for given in placed.scores.values()}
-    for node, claimed in written.scenario.expect[index].scores.items():
+    for node, claimed in source.scenario.expect[index].scores.items():
         for plugin, score in claimed.items():
             if plugin not in DEFAULT_WEIGHTS and plugin not in scoring:
                 cause = f"no score plugin is called {plugin!r}; use {listed(DEFAULT_WEIGHTS)}"
-                raise written.mistake(cause, "expect", index, "scores")
+                raise source.mistake(cause, "expect", index, "scores")
             if plugin in DEFAULT_WEIGHTS and score % DEFAULT_WEIGHTS[plugin] == 0:
                 placed.decision.expected.setdefault(plugin, {})[node] = score // DEFAULT_WEIGHTS[plugin]

@@ -76,7 +76,7 @@ class Scenario(_Strict):
 
 
 @dataclass(frozen=True)
-class Written:
+class ScenarioSource:
     """A scenario, and where it was written."""
 
     scenario: Scenario
@@ -123,15 +123,15 @@ def is_scenario(path: Path) -> bool:
     return any(isinstance(top, dict) and "expect" in top and top.keys() & {"nodes", "pods"} for top in tops)
 
 
-def read_scenarios(path: Path) -> list[Written]:
-    found: dict[str, Written] = {}
+def read_scenarios(path: Path) -> list[ScenarioSource]:
+    found: dict[str, ScenarioSource] = {}
     for document in read_documents(path, str(path)):
         try:
-            written = Written(Scenario.model_validate(document.value), document, path)
+            source = ScenarioSource(Scenario.model_validate(document.value), document, path)
         except ValidationError as invalid:
             raise BadInput(_first_mistake(path, document, invalid)) from None
-        if found.setdefault(written.name, written) is not written:
-            raise written.mistake(f"two scenarios are called {written.name!r}; give each a name", "name")
+        if found.setdefault(source.name, source) is not source:
+            raise source.mistake(f"two scenarios are called {source.name!r}; give each a name", "name")
     return list(found.values())
 
 
@@ -139,9 +139,9 @@ def _first_mistake(path: Path, document: Document, invalid: ValidationError) -> 
     # A newer version explains unknown keys, and a misspelt key explains a missing one.
     error = min(
         invalid.errors(),
-        key=lambda each: (
-            each["loc"] != ("version",) or each["type"] == "missing",
-            each["type"] != "extra_forbidden",
+        key=lambda found: (
+            found["loc"] != ("version",) or found["type"] == "missing",
+            found["type"] != "extra_forbidden",
         ),
     )
     place, cause = error["loc"], error["msg"].removeprefix("Value error, ")

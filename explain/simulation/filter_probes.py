@@ -55,19 +55,19 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ProbeResult:
     probe: Probe
     passed: frozenset[str]
     reasons: tuple[str, ...]
 
     @classmethod
-    def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> Finding:
+    def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> ProbeResult:
         summary = _SUMMARY.match(decision.message)
         reasons = _COUNT.split(summary[1] if summary else decision.message)
         return cls(probe, frozenset(passed), tuple(filter(None, reasons)))
 
 
-class Listener(ThreadingHTTPServer, AbstractContextManager["Listener"]):
+class Extender(ThreadingHTTPServer, AbstractContextManager["Extender"]):
     """The extender. Only pods that carry the mark are shown to it."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Listener(ThreadingHTTPServer, AbstractContextManager["Listener"]):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
-    def extender(self) -> Manifest:
+    def configuration(self) -> Manifest:
         return {
             "urlPrefix": f"http://127.0.0.1:{self.server_port}",
             "filterVerb": self.verb,
@@ -97,7 +97,7 @@ class Listener(ThreadingHTTPServer, AbstractContextManager["Listener"]):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Listener
+    server: Extender
 
     def do_POST(self) -> None:
         if self.path != f"/{self.server.verb}":
@@ -122,7 +122,7 @@ def probe_profiles(profile: Manifest) -> Iterator[Manifest]:
         for point in ("preFilter", "filter"):
             given = plugins.get(point) or {}
             plugins[point] = {
-                "enabled": [each for each in given.get("enabled") or [] if each["name"] not in off],
+                "enabled": [plugin for plugin in given.get("enabled") or [] if plugin["name"] not in off],
                 "disabled": [*(given.get("disabled") or []), *({"name": plugin} for plugin in off)],
             }
         yield profile | {"schedulerName": _profile_name(profile["schedulerName"], name), "plugins": plugins}
@@ -145,7 +145,11 @@ def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
         others = [{"key": other, "operator": "Exists"} for other in keys if other != key]
         yield Probe("taints", merged(spec, {"tolerations": others}), key)
     yield Probe("node-affinity", spec)
-    if any(port.get("hostPort") for each in containers_of({"spec": spec}) for port in each.get("ports", [])):
+    if any(
+        port.get("hostPort")
+        for container in containers_of({"spec": spec})
+        for port in container.get("ports", [])
+    ):
         yield Probe("ports", spec)
     for resource in [None, *sorted({*amounts for amounts in _amounts(spec)})]:
         yield Probe("resources", _requesting_only(spec, resource))
@@ -158,15 +162,15 @@ def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
 
 
 def reasons_by_node(
-    whole: Finding, findings: Sequence[Finding], refused: Sequence[Entry]
+    whole: ProbeResult, findings: Sequence[ProbeResult], refused: Sequence[Entry]
 ) -> dict[str, list[str]]:
     reasons: dict[str, list[str]] = {node.name: [] for node in refused}
-    baselines: dict[str, Finding] = {}
+    baselines: dict[str, ProbeResult] = {}
     for finding in findings:
         # A filter's first probe asks for nothing, so what it finds shows again in the later ones.
         baseline = baselines.setdefault(finding.probe.filter, finding)
         alone = baseline is finding or finding.probe.taint_key is not None
-        said = [each for each in finding.reasons if alone or each not in baseline.reasons]
+        said = [reason for reason in finding.reasons if alone or reason not in baseline.reasons]
         for node in refused:
             if node.name not in finding.passed and (alone or node.name in baseline.passed):
                 reasons[node.name].append(_reason(finding.probe, said, node))
@@ -178,13 +182,19 @@ def reasons_by_node(
 
 def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
     if probe.taint_key is not None:
-        values = {each.get("value", "") for each in _barring_taints(node) if each["key"] == probe.taint_key}
+        values = {
+            taint.get("value", "") for taint in _barring_taints(node) if taint["key"] == probe.taint_key
+        }
         return f"had untolerated taint {{{probe.taint_key}: {' or '.join(sorted(values))}}}"
     if probe.filter == "spread":
         constraints = probe.spec.get("topologySpreadConstraints", [])
-        keys = {each["topologyKey"] for each in constraints if each["whenUnsatisfiable"] == "DoNotSchedule"}
+        keys = {
+            constraint["topologyKey"]
+            for constraint in constraints
+            if constraint["whenUnsatisfiable"] == "DoNotSchedule"
+        }
         unlabelled = not keys <= node.manifest["metadata"].get("labels", {}).keys()
-        said = [each for each in said if not keys or (_NO_LABEL in each) == unlabelled] or said
+        said = [reason for reason in said if not keys or (_NO_LABEL in reason) == unlabelled] or said
     return " or ".join(said)
 
 
@@ -193,15 +203,15 @@ def _profile_name(profile: str, filter_name: str) -> str:
 
 
 def _barring_taints(node: Entry) -> list[Manifest]:
-    return [each for each in node.spec.get("taints", []) if each["effect"] != "PreferNoSchedule"]
+    return [taint for taint in node.spec.get("taints", []) if taint["effect"] != "PreferNoSchedule"]
 
 
 def _amounts(spec: Manifest) -> list[Manifest]:
     """Every mapping in the spec from a resource to an amount of it."""
-    resources = [each.get("resources", {}) for each in (spec, *containers_of({"spec": spec}))]
+    resources = [holder.get("resources", {}) for holder in (spec, *containers_of({"spec": spec}))]
     return [
         spec.get("overhead", {}),
-        *(each.get(side, {}) for each in resources for side in ("requests", "limits")),
+        *(given.get(side, {}) for given in resources for side in ("requests", "limits")),
     ]
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from kubeplace.explain.inputs.admission import drop_merged_keys
 from kubeplace.explain.inputs.manifests import WORKLOADS, Entry
-from kubeplace.explain.inputs.snapshot import Arrival, World
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PendingPod
 from kubeplace.explain.notes import Notes
 from kubeplace.helpers.kube.client import Api, ApiError
 from kubeplace.helpers.kube.manifests import Manifest, collection, path_of
@@ -30,15 +30,15 @@ class Loader:
         self.made: set[str] = set()
         """The path of everything that `clear` must remove."""
 
-    def check(self, arrivals: Sequence[Arrival], notes: Notes) -> list[Manifest]:
+    def check(self, pending_pods: Sequence[PendingPod], notes: Notes) -> list[Manifest]:
         """Have the API server find the mistakes in what is to arrive. Returns the pods with its defaults."""
-        for workload in {each.workload.key: each.workload for each in arrivals}.values():
+        for workload in {pending.workload.key: pending.workload for pending in pending_pods}.values():
             if workload.kind != "Pod":
                 checked = workload.having(apiVersion=WORKLOADS[workload.kind])
                 # Only its spelling matters: a Job from another cluster has labels that are invalid here.
                 self._send(checked, notes, tolerate=_INVALID, dryRun="All")
         pods = []
-        for pod in (each.pod for each in arrivals):
+        for pod in (pending.pod for pending in pending_pods):
             spec = json.loads(self._send(pod, notes, dryRun="All"))["spec"]
             drop_merged_keys(spec)
             pods.append(pod.having(spec=spec, status={}).manifest)
@@ -50,12 +50,12 @@ class Loader:
             if not entry.dumped and entry.name not in SYSTEM_PRIORITIES:
                 self._send(entry, notes, tolerate=_INVALID, dryRun="All")
 
-    def load(self, world: World, pods: Iterable[Manifest], notes: Notes) -> None:
+    def load(self, snapshot: ClusterSnapshot, pods: Iterable[Manifest], notes: Notes) -> None:
         """Create the cluster as it stands. `pods` are those to come."""
-        images = {each["image"] for pod in pods for each in containers_of(pod)}
+        images = {container["image"] for pod in pods for container in containers_of(pod)}
         images |= {f"{name}:latest" for name in images}
-        nodes = [_holding_only(node, images) for node in world.nodes]
-        in_parallel(lambda entry: self.create(entry, notes), [*nodes, *world.others, *world.running])
+        nodes = [_holding_only(node, images) for node in snapshot.nodes]
+        in_parallel(lambda entry: self.create(entry, notes), [*nodes, *snapshot.others, *snapshot.running])
 
     def create(self, entry: Entry, notes: Notes) -> None:
         path = path_of(entry.manifest)
@@ -112,7 +112,7 @@ class Loader:
 def _holding_only(node: Entry, images: set[str]) -> Entry:
     """Images are most of a node's bytes, and each is scored by name, whatever else the node holds."""
     status = node.manifest.get("status", {})
-    held = [each for each in status.get("images", []) if not images.isdisjoint(each.get("names", []))]
+    held = [image for image in status.get("images", []) if not images.isdisjoint(image.get("names", []))]
     return node.having(status=status | {"images": held})
 
 

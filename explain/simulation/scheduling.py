@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from copy import replace
 from itertools import count
 
-from kubeplace.explain.inputs.snapshot import Arrival, World
-from kubeplace.explain.result import Placement
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PendingPod
+from kubeplace.explain.result import PodResult
 from kubeplace.explain.simulation.filter_probes import (
     ALL,
-    Finding,
-    Listener,
+    Extender,
     Probe,
+    ProbeResult,
     probe_pod,
     probes_for,
     reasons_by_node,
@@ -25,34 +25,39 @@ from kubeplace.helpers.scheduler.score_log import ScoreLog
 from kubeplace.helpers.waiting import SCHEDULING, eventually
 
 
-class Rehearsal:
+class PodPlacer:
     """A scheduler places nothing until it has taken in all that existed when it started.
 
     That is the proof that it knows the cluster, so after any change behind its back it is started again.
     """
 
     def __init__(
-        self, api: Api, loader: Loader, listener: Listener, world: World, restart: Callable[[], ScoreLog]
+        self,
+        api: Api,
+        loader: Loader,
+        extender: Extender,
+        snapshot: ClusterSnapshot,
+        restart: Callable[[], ScoreLog],
     ) -> None:
-        self._api, self._loader, self._listener, self._world = api, loader, listener, world
+        self._api, self._loader, self._extender, self._snapshot = api, loader, extender, snapshot
         self._restart = restart
         self._log = restart()
         self._serial = count(1)
-        self._running = list(world.running)
+        self._running = list(snapshot.running)
         self._dated: set[str] = set()
 
-    def place(self, arrival: Arrival, pod: Manifest) -> Placement:
-        """`pod` is the arrival's, with the API server's defaults."""
+    def place(self, pending: PendingPod, pod: Manifest) -> PodResult:
+        """`pod` is the pending pod's manifest, with the API server's defaults."""
         (whole,) = self._ask(pod, [Probe(ALL, pod["spec"])])
-        refused = [node for node in self._world.nodes if node.name not in whole.passed]
+        refused = [node for node in self._snapshot.nodes if node.name not in whole.passed]
         findings = self._ask(pod, list(probes_for(pod["spec"], refused))) if refused else []
         if not whole.passed:
             self._prepare_preemption(pod["spec"]["priority"])
         self._loader.made.add(path_of(pod))
         decision = self._answer(self._api.create(pod))
         reasons = reasons_by_node(whole, findings, refused)
-        placement = Placement(arrival, decision, sorted(whole.passed), reasons)
-        decision.weighted = self._log.scores(arrival.pod.namespace, decision.name) if decision.node else {}
+        placement = PodResult(pending, decision, sorted(whole.passed), reasons)
+        decision.weighted = self._log.scores(pending.pod.namespace, decision.name) if decision.node else {}
         if decision.node is None:
             self._api.delete(path_of(pod))  # or it would be tried again among the later pods
             return placement
@@ -61,7 +66,7 @@ class Rehearsal:
         elif not {decision.node} <= whole.passed or decision.weighted.keys() not in (set(), whole.passed):
             raise EnvironmentFault(f"the scheduler's answers about {decision.name} contradict each other")
         self._running.append(
-            replace(arrival.pod, terminating=False).having(spec=decision.pod["spec"], status={})
+            replace(pending.pod, terminating=False).having(spec=decision.pod["spec"], status={})
         )
         return placement
 
@@ -72,17 +77,17 @@ class Rehearsal:
         self._running[-1] = self._running[-1].having(spec=moved["spec"])
         self._log = self._restart()
 
-    def _ask(self, pod: Manifest, probes: Sequence[Probe]) -> list[Finding]:
+    def _ask(self, pod: Manifest, probes: Sequence[Probe]) -> list[ProbeResult]:
         copies = [probe_pod(pod, probe, f"kubeplace-probe-{next(self._serial)}") for probe in probes]
         self._loader.made.update(map(path_of, copies))
         findings = []
-        for probe, created in zip(probes, [self._api.create(each) for each in copies], strict=True):
+        for probe, created in zip(probes, [self._api.create(copy) for copy in copies], strict=True):
             decision = self._answer(created)
             self._api.delete(path_of(created))
             self._loader.made.remove(path_of(created))
-            if decision.node or not decision.message.startswith(f"0/{len(self._world.nodes)} nodes"):
+            if decision.node or not decision.message.startswith(f"0/{len(self._snapshot.nodes)} nodes"):
                 raise EnvironmentFault(f"cannot tell why nodes are ruled out: the scheduler said {decision}")
-            findings.append(Finding.of(probe, self._listener.passed.pop(decision.name, []), decision))
+            findings.append(ProbeResult.of(probe, self._extender.passed.pop(decision.name, []), decision))
         return findings
 
     def _answer(self, created: Manifest) -> Decision:
@@ -104,23 +109,25 @@ class Rehearsal:
 
     def _let_go(self, node: str, priority: int) -> None:
         """End the terminating pods that a preemptor may wait for, as their kubelet would."""
-        for each in self._running:
-            if each.terminating and each.spec["nodeName"] == node and each.spec["priority"] < priority:
-                self._api.delete(path_of(each.manifest))
-                self._world.notes.add("pods that were already terminating count as preempted", each.full_name)
+        for pod in self._running:
+            if pod.terminating and pod.spec["nodeName"] == node and pod.spec["priority"] < priority:
+                self._api.delete(path_of(pod.manifest))
+                self._snapshot.notes.add(
+                    "pods that were already terminating count as preempted", pod.full_name
+                )
 
     def _prepare_preemption(self, priority: int) -> None:
-        victims = [each for each in self._running if each.spec["priority"] < priority]
-        if not (names := {each.full_name for each in victims}) <= self._dated:
+        victims = [pod for pod in self._running if pod.spec["priority"] < priority]
+        if not (names := {pod.full_name for pod in victims}) <= self._dated:
             self._dated = names
             self._loader.date(victims)
             self._log = self._restart()
 
     def _gone_from(self, node: str) -> list[str]:
-        held = [each for each in self._running if each.spec["nodeName"] == node]
-        gone = {each.full_name for each in held if self._api.find(path_of(each.manifest)) is None}
-        self._running = [each for each in self._running if each.full_name not in gone]
-        self._world.notes.add(
+        held = [pod for pod in self._running if pod.spec["nodeName"] == node]
+        gone = {pod.full_name for pod in held if self._api.find(path_of(pod.manifest)) is None}
+        self._running = [pod for pod in self._running if pod.full_name not in gone]
+        self._snapshot.notes.add(
             "preemption spares older pods; those with no status.startTime count as started in the order given"
         )
         return sorted(gone)

@@ -8,12 +8,12 @@ from typing import override
 from kubeplace.clusters.local.scheduler import DEFAULT_NAME, LogFile, Scheduler
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.clusters.settings import Settings
-from kubeplace.explain.inputs.snapshot import World
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot
 from kubeplace.explain.notes import Notes
-from kubeplace.explain.result import Placement
-from kubeplace.explain.simulation.filter_probes import Listener, probe_profiles
+from kubeplace.explain.result import PodResult
+from kubeplace.explain.simulation.filter_probes import Extender, probe_profiles
 from kubeplace.explain.simulation.loading import Loader
-from kubeplace.explain.simulation.scheduling import Rehearsal
+from kubeplace.explain.simulation.scheduling import PodPlacer
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
@@ -32,65 +32,66 @@ _SAMPLE = "percentageOfNodesToScore"
 _SMALLEST_SAMPLE = 100
 
 
-class Stage(LocalTarget):
-    """Plays one world after another. Whatever the settings' target, it reaches no other cluster."""
+class Simulator(LocalTarget):
+    """Runs one snapshot after another. Whatever the settings' target, it reaches no other cluster."""
 
     def __init__(self, settings: Settings) -> None:
         release = settings.kubernetes_version or settings.kind.release
         super().__init__(replace(settings, target="local", kubernetes_version=release), _FLAGS)
 
-    def play(
-        self, world: World, config_file: Path | None = None, *, repeatable: bool = False
-    ) -> list[Placement]:
-        """Place the world's pods in turn. If `repeatable`, a tie goes to the first node by name."""
+    def run(
+        self, snapshot: ClusterSnapshot, config_file: Path | None = None, *, repeatable: bool = False
+    ) -> list[PodResult]:
+        """Place the snapshot's pods in turn. If `repeatable`, a tie goes to the first node by name."""
         scheduler = self.scheduler
         if config_file is not None:
             scheduler = self._scheduler(config_file)
             scheduler.validate()
-        api, loader, listener = self._connection
+        api, loader, extender = self._connection
         self._stop_scheduler()
         loader.clear()
-        unloaded = [*world.classes, *(pod.having(apiVersion="v1") for pod in world.left_out)]
-        loader.check_spelling(unloaded, world.notes)
+        unloaded = [*snapshot.classes, *(pod.having(apiVersion="v1") for pod in snapshot.left_out)]
+        loader.check_spelling(unloaded, snapshot.notes)
         pods = [
-            _for_scheduler(pod, scheduler, world.notes) for pod in loader.check(world.arrivals, world.notes)
+            _for_scheduler(pod, scheduler, snapshot.notes)
+            for pod in loader.check(snapshot.pending_pods, snapshot.notes)
         ]
-        loader.load(world, pods, world.notes)
+        loader.load(snapshot, pods, snapshot.notes)
         profiles = [scheduler.profiles[name] for name in {pod["spec"]["schedulerName"] for pod in pods}]
         # Left to sample, the scheduler would start wherever its last search ended.
-        whole = [each | {_SAMPLE: 100} for each in profiles]
+        whole = [profile | {_SAMPLE: 100} for profile in profiles]
         probing = [*probe_profiles(profile) for profile in whole]
 
         def restart() -> ScoreLog:
             self._stop_scheduler()
-            extenders = [listener.extender, *map(_uncalled, scheduler.config.get("extenders") or [])]
+            extenders = [extender.configuration, *map(_uncalled, scheduler.config.get("extenders") or [])]
             scheduler.start(
                 self.group, self.apiserver.kubeconfig, profiles=whole + probing, extenders=extenders
             )
             return ScoreLog(LogFile(self.group.services[_SCHEDULER].log), self.group.check)
 
-        rehearsal, placements = Rehearsal(api, loader, listener, world, restart), []
-        for arrival, pod in zip(world.arrivals, pods, strict=True):
-            placements.append(placed := rehearsal.place(arrival, pod))
+        placer, placements = PodPlacer(api, loader, extender, snapshot, restart), []
+        for pending, pod in zip(snapshot.pending_pods, pods, strict=True):
+            placements.append(placed := placer.place(pending, pod))
             if len(placed.winners) > 1 and pod is not pods[-1]:
                 way = "the first tied node by name" if repeatable else "this run's choice among tied nodes"
-                world.notes.add(f"later pods were placed after {way} for", arrival.pod.full_name)
+                snapshot.notes.add(f"later pods were placed after {way} for", pending.pod.full_name)
                 if repeatable and placed.node != placed.winners[0]:
-                    rehearsal.move(pod, placed.winners[0])
+                    placer.move(pod, placed.winners[0])
                     placed.decision.pod["spec"]["nodeName"] = placed.winners[0]
-            _remark_on_sample(placed, scheduler, world)
+            _remark_on_sample(placed, scheduler, snapshot)
         if scheduler.config.get("extenders"):
-            world.notes.add("the scheduler configuration's extenders were not called")
-        budgets = any(each.kind == "PodDisruptionBudget" for each in world.others)
-        if budgets and sum(bool(each.preempted) for each in placements) > 1:
-            world.notes.add("each preemption saw the disruption budgets as given, with nothing spent")
-        _remark_on_release(world, Release.parse(self.versions[_SCHEDULER]))
+            snapshot.notes.add("the scheduler configuration's extenders were not called")
+        budgets = any(entry.kind == "PodDisruptionBudget" for entry in snapshot.others)
+        if budgets and sum(bool(placement.preempted) for placement in placements) > 1:
+            snapshot.notes.add("each preemption saw the disruption budgets as given, with nothing spent")
+        _remark_on_release(snapshot, Release.parse(self.versions[_SCHEDULER]))
         return placements
 
     @cached_property
-    def _connection(self) -> tuple[Api, Loader, Listener]:
+    def _connection(self) -> tuple[Api, Loader, Extender]:
         api = self._client()
-        return api, Loader(api), self.cleanup.enter_context(Listener())
+        return api, Loader(api), self.cleanup.enter_context(Extender())
 
     @override
     def _finish_boot(self) -> None:
@@ -118,22 +119,24 @@ def _for_scheduler(pod: Manifest, scheduler: Scheduler, notes: Notes) -> Manifes
     return pod | {"spec": spec}
 
 
-def _remark_on_sample(placed: Placement, scheduler: Scheduler, world: World) -> None:
-    profile, nodes = scheduler.profiles[placed.decision.pod["spec"]["schedulerName"]], len(world.nodes)
+def _remark_on_sample(placed: PodResult, scheduler: Scheduler, snapshot: ClusterSnapshot) -> None:
+    profile, nodes = scheduler.profiles[placed.decision.pod["spec"]["schedulerName"]], len(snapshot.nodes)
     percentage = profile.get(_SAMPLE) or scheduler.config.get(_SAMPLE) or max(50 - nodes // 125, 5)
     sample = max(nodes * percentage // 100, _SMALLEST_SAMPLE)
     if len(placed.feasible) > sample:
         remark = f"every node was scored; by its {_SAMPLE}, your scheduler stops at {sample} that fit"
-        world.notes.add(f"{remark}, and may miss the best for", placed.arrival.pod.full_name)
+        snapshot.notes.add(f"{remark}, and may miss the best for", placed.pending.pod.full_name)
     if placed.preempted and nodes > _SMALLEST_SAMPLE:
-        world.notes.add(f"among over {_SMALLEST_SAMPLE} nodes, preemption may look at a random sample")
+        snapshot.notes.add(f"among over {_SMALLEST_SAMPLE} nodes, preemption may look at a random sample")
 
 
-def _remark_on_release(world: World, release: Release) -> None:
+def _remark_on_release(snapshot: ClusterSnapshot, release: Release) -> None:
     kubelets = {
-        node.manifest.get("status", {}).get("nodeInfo", {}).get("kubeletVersion") for node in world.nodes
+        node.manifest.get("status", {}).get("nodeInfo", {}).get("kubeletVersion") for node in snapshot.nodes
     }
     if (told := sorted(filter(None, kubelets))) and not any(
-        each.lstrip("v").startswith(f"{release.major}.{release.minor}.") for each in told
+        version.lstrip("v").startswith(f"{release.major}.{release.minor}.") for version in told
     ):
-        world.notes.add(f"this scheduler is {release} (see --kubernetes-version), and the nodes run", *told)
+        snapshot.notes.add(
+            f"this scheduler is {release} (see --kubernetes-version), and the nodes run", *told
+        )

@@ -37,14 +37,14 @@ _serial = count(1)
 
 
 @dataclass(frozen=True)
-class Placement:
+class Propagation:
     """The policies that claim the Deployment, and the members that hold it."""
 
     claims: frozenset[Policy]
     members: frozenset[int]
 
     @classmethod
-    def of(cls, claim: Policy | None, on: Set[int]) -> Placement:
+    def of(cls, claim: Policy | None, on: Set[int]) -> Propagation:
         return cls(frozenset([claim] if claim else []), frozenset(on))
 
     @override
@@ -67,7 +67,7 @@ class Karmada:
         self._path = f"{federation.deployments}/{self.name}"
         self._policies: dict[Policy, Manifest] = {}
         self._probes = count(1)
-        self._last = Placement.of(None, set())
+        self._last = Propagation.of(None, set())
         self._uids: dict[int, str] = {}
         self._preemptions: list[tuple[Policy, ...]] = []
         self.steps: list[str] = []
@@ -133,9 +133,9 @@ class Karmada:
 
     def expect(self, claim: Policy | None, *, on: Set[int]) -> None:
         """Wait until exactly this policy claims the Deployment and exactly these members hold it."""
-        wanted = Placement.of(claim, on)
+        wanted = Propagation.of(claim, on)
 
-        def placement() -> Placement:
+        def placement() -> Propagation:
             # The watches are cheap to look at, but each may lag; the servers have the last word.
             return self._read() if (seen := self._watched()) == wanted else seen
 
@@ -164,14 +164,14 @@ class Karmada:
 
     def expect_no_move(self, claim: Policy | None, *, on: Set[int]) -> None:
         """Once Karmada has dealt with every change so far, the members hold the very same copies."""
-        wanted, before = Placement.of(claim, on), self._uids
+        wanted, before = Propagation.of(claim, on), self._uids
         if (seen := self.settled()) != wanted:
             raise WrongBehaviour(f"the Deployment should be {wanted}, but is {seen}")
         if self._uids != before:
             raise WrongBehaviour(f"the Deployment is {seen}, but was removed and made again meanwhile")
         self._note(wanted)
 
-    def settled(self) -> Placement:
+    def settled(self) -> Propagation:
         """The placement after a later Deployment has gone through all of Karmada's queues to a member."""
         name = f"{self.name}-witness-{next(self._probes)}"
         self._create(policy_manifest(self.federation, PP, name, selecting(self.federation, name), 2))
@@ -210,7 +210,7 @@ class Karmada:
         events = self._api.items(self.federation.events, fieldSelector=f"involvedObject.name={self.name}")
         return {
             "karmada": [*map(self._api.find, [self._path, *map(path_of, made)]), *events],
-            **{f"member-{n}": [each.api.find(self._path)] for n, each in self.federation.members.items()},
+            **{f"member-{n}": [member.api.find(self._path)] for n, member in self.federation.members.items()},
         }
 
     def _await_policies(self, kinds: Iterable[Kind]) -> None:
@@ -236,14 +236,16 @@ class Karmada:
             what=f"the members' copies to name {claim}",
         )
 
-    def _watched(self) -> Placement:
+    def _watched(self) -> Propagation:
         holders = (number for number, watch in self.federation.copies.items() if self.name in watch.current())
-        return Placement(self._claims(self.federation.templates.current().get(self.name)), frozenset(holders))
+        return Propagation(
+            self._claims(self.federation.templates.current().get(self.name)), frozenset(holders)
+        )
 
-    def _read(self) -> Placement:
+    def _read(self) -> Propagation:
         copies = {number: member.api.find(self._path) for number, member in self.federation.members.items()}
         self._uids = {number: copy["metadata"]["uid"] for number, copy in copies.items() if copy}
-        return Placement(self._claims(self._api.find(self._path)), frozenset(self._uids))
+        return Propagation(self._claims(self._api.find(self._path)), frozenset(self._uids))
 
     def _claims(self, deployment: Manifest | None) -> frozenset[Policy]:
         claims = claims_on(deployment)
@@ -261,7 +263,7 @@ class Karmada:
             for _ in range(event.get("count", 1))
         ]
 
-    def _note(self, placement: Placement) -> None:
+    def _note(self, placement: Propagation) -> None:
         self._last = placement
         self.steps.append(repr(placement))
 

@@ -20,7 +20,7 @@ RENEW_SECONDS = 5
 RUN_LEASE = "kubeplace-run"
 # On that lease: the collections, other than the usual ones, in which the run has cluster-wide objects.
 COLLECTIONS_ANNOTATION = "kubeplace.test/collections"
-TURN = Deadline("turn", 300)
+LOCK = Deadline("lock", 300)
 
 
 def run_namespace(run: str) -> str:
@@ -84,7 +84,7 @@ class Heartbeat:
                 self._api.delete_own(held)
             return None
 
-        held = eventually(take, what=f"another run to release {name}", within=TURN, blame=EnvironmentFault)
+        held = eventually(take, what=f"another run to release {name}", within=LOCK, blame=EnvironmentFault)
         assert held is not None
         try:
             yield

@@ -68,7 +68,7 @@ class Burners:
         self.sandbox, self.platform = sandbox, platform
         # If the run is killed, the kubelet ends the pods: later than any run that lives would.
         waits = (AUTOSCALER, SCALE_UP, platform.start, _MEASURING)
-        self._life_seconds = math.ceil(sum(max(each.seconds, each.unscaled) for each in waits))
+        self._life_seconds = math.ceil(sum(max(wait.seconds, wait.unscaled) for wait in waits))
         self.real = RealNodes(sandbox, platform.os, pool, platform.taints)
         self._may_scale_up = bool(pool)
         self.limits: dict[str, str] = {}
@@ -83,7 +83,7 @@ class Burners:
         """Return once a burner runs under each limit."""
         if not self._may_scale_up or self.real.belong_to_another_os():
             self.real.at_least(1)
-        if missing := self.sandbox.cluster.missing_rights("cpu-limits"):
+        if missing := self.sandbox.cluster.missing_permissions("cpu-limits"):
             raise EnvironmentFault(f"cannot read the kubelets' stats: {missing}")
         wanted = [
             self._pod(self.platform.burn, {"limits": {"cpu": cpu, "memory": "1Gi"}}) for cpu in cpu_limits
@@ -93,7 +93,7 @@ class Burners:
             pairs = zip(wanted, created, strict=True)
             skip_if_altered(("CPU limit", _cpu_limit(sent), _cpu_limit(stored)) for sent, stored in pairs)
         self.limits = dict(zip(map(name_of, created), cpu_limits, strict=True))
-        self.nodes = {name_of(each): self._wait_for_node(each) for each in created}
+        self.nodes = {name_of(burner): self._wait_for_node(burner) for burner in created}
         for node in sorted(set(self.nodes.values())):
             witness = merged(self._pod(self.platform.mop_up, {}), {"spec": {"nodeName": node}})
             self.witnesses[node] = name_of(self.sandbox.pods.create(witness, "witness", exact=False))
@@ -121,7 +121,7 @@ class Burners:
 
     def container_status(self, name: str) -> Manifest:
         statuses = self.current(name)["status"].get("containerStatuses") or []
-        return next((each for each in statuses if each["name"] == "main"), {})
+        return next((status for status in statuses if status["name"] == "main"), {})
 
     def _pod(self, script: str, resources: Manifest) -> Manifest:
         workloads, command = self.sandbox.cluster.workloads, [*self.platform.shell, script]
@@ -168,7 +168,7 @@ class Burners:
 
     def _is_scaling_up(self) -> bool:
         events = self.sandbox.api.items(collection("v1", "Event", self.sandbox.name))
-        return any(each.get("reason") in _SCALING_UP for each in events)
+        return any(event.get("reason") in _SCALING_UP for event in events)
 
     def _progress(self, name: str) -> str:
         status = self.container_status(name)

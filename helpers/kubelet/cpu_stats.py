@@ -78,14 +78,14 @@ class CpuMeter:
         summary = self._summary(node)
         now = _second(summary["node"].get("cpu") or {})
         listed = {
-            each["podRef"]["name"]: each
-            for each in summary.get("pods") or []
-            if each["podRef"]["namespace"] == self._sandbox.name
+            pod["podRef"]["name"]: pod
+            for pod in summary.get("pods") or []
+            if pod["podRef"]["namespace"] == self._sandbox.name
         }
         ours = [name for name, on in self._burners.nodes.items() if on == node]
         for name in [*ours, self._burners.witnesses[node]]:
             containers = listed.get(name, {}).get("containers") or []
-            stats: Manifest = next((each for each in containers if each["name"] == "main"), {})
+            stats: Manifest = next((container for container in containers if container["name"] == "main"), {})
             cpu = stats.get("cpu") or {}
             if (second := _second(cpu)) is None or "usageCoreNanoSeconds" not in cpu:
                 if now is not None:
@@ -100,7 +100,7 @@ class CpuMeter:
                 Sample(second, cpu["usageCoreNanoSeconds"] / 1e9),
                 self._usage[name].samples[-1:],
             )
-            if any(sample.second > each.second and sample.cpu_seconds < each.cpu_seconds for each in earlier):
+            if any(sample.second > last.second and sample.cpu_seconds < last.cpu_seconds for last in earlier):
                 self._counters_reset.add(name)
                 continue
             self._usage[name].add(sample)

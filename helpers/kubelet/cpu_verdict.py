@@ -84,8 +84,8 @@ class Usage:
 
     @property
     def running_average(self) -> list[list[float]]:
-        stretches = [Stretch.between(self.samples[0], each) for each in self.samples[1:]]
-        return [[each.seconds, round(each.cores, 4)] for each in stretches]
+        stretches = [Stretch.between(self.samples[0], sample) for sample in self.samples[1:]]
+        return [[stretch.seconds, round(stretch.cores, 4)] for stretch in stretches]
 
 
 class Finding(Enum):

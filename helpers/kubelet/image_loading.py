@@ -46,7 +46,7 @@ def load_blank_images(cluster: Cluster, images: Mapping[str, str], mib: int) -> 
 
 def _size(node: Manifest, image: str) -> int:
     held = node["status"].get("images") or []
-    return next((int(each["sizeBytes"]) for each in held if image in (each["names"] or ())), 0)
+    return next((int(entry["sizeBytes"]) for entry in held if image in (entry["names"] or ())), 0)
 
 
 def _write_image(archive: Path, image: str, architecture: str, mib: int) -> None:

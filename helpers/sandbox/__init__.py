@@ -129,8 +129,8 @@ class Sandbox:
 
     def remove(self, *pods: Manifest) -> None:
         """Delete pods, and return once the scheduler no longer counts them."""
-        for each in pods:
-            self.pods.delete(each)
+        for pod in pods:
+            self.pods.delete(pod)
         self.settle()
 
     def settle(self) -> None:
@@ -178,7 +178,7 @@ class Sandbox:
         if decision.node is None:
             raise WrongBehaviour(f"expected scores, but the pod was not placed: {decision.message}")
         if decision.weighted is None:
-            self.record.evidence = Evidence.WEIGHED
+            self.record.evidence = Evidence.INFERRED
             self.pods.delete(decision.pod)
             infer_scores(self.synthetic, self.pods, self._sent[decision.name], expected)
             return

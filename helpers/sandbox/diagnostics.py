@@ -66,12 +66,12 @@ def _event_line(event: Manifest) -> str:
 
 def _trimmed(value: Any) -> Any:
     if isinstance(value, list):
-        return [_trimmed(each) for each in value]
+        return [_trimmed(item) for item in value]
     if not isinstance(value, dict):
         return value
     kept = {
-        key: each if key in _USERS_KEYS else _trimmed(each)
-        for key, each in value.items()
+        key: part if key in _USERS_KEYS else _trimmed(part)
+        for key, part in value.items()
         if key not in _LEFT_OUT
     }
-    return {key: each for key, each in kept.items() if each not in (None, {}, [])}
+    return {key: part for key, part in kept.items() if part not in (None, {}, [])}

@@ -37,7 +37,7 @@ class Explorer:
     examples: int
     seed: int
     scratch: Path
-    """Where Hypothesis may keep its files, in place of the current folder."""
+    """Where Hypothesis may keep its files, in place of the current directory."""
     replay: Example | None = None
     shrink: bool = True
 
@@ -107,5 +107,5 @@ class Explorer:
         finally:
             self.record.figures["examples"] += 1
             self.record.figures["decisions"] += len(own.decisions)
-            if self.record.evidence not in (Evidence.LOGGED, Evidence.WEIGHED):
+            if self.record.evidence not in (Evidence.LOGGED, Evidence.INFERRED):
                 self.record.evidence = own.evidence

@@ -15,7 +15,7 @@ __tracebackhide__ = True
 REVISION_LABEL = "kubeplace.test/revision"
 
 
-class NodeProof:
+class NodeSync:
     """`selector` matches the sandbox's nodes, and `check` raises if somebody has spoilt them."""
 
     def __init__(

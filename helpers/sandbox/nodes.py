@@ -11,7 +11,7 @@ from kubeplace.helpers.kube.leases import NODE_LEASES, lease
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of
 from kubeplace.helpers.objects import HOSTNAME, merged, taint
 from kubeplace.helpers.sandbox.node_monitor import NOT_READY, NodeMonitor
-from kubeplace.helpers.sandbox.node_sync import NodeProof
+from kubeplace.helpers.sandbox.node_sync import NodeSync
 from kubeplace.helpers.sandbox.pods import Pods
 from kubeplace.helpers.util.parallel import in_parallel, try_all
 
@@ -38,11 +38,11 @@ class SyntheticNodes:
         self.written: dict[str, Manifest] = {}
         """Each node as the API server returned it after our last write, less the taints of others."""
         self._serial = count(1)
-        self._proof = NodeProof(pods, {SANDBOX_LABEL: self._sandbox}, cluster.roster, self.check)
+        self._sync = NodeSync(pods, {SANDBOX_LABEL: self._sandbox}, cluster.roster, self.check)
         self._stale: set[str] = set()
         self._leases: dict[str, Manifest] = {}
         self._touched = False
-        self._stillness = cleanup.enter_context(ExitStack())
+        self._count_lock = cleanup.enter_context(ExitStack())
         self._counted: int | None = None
         self._monitor = NodeMonitor(cluster, self._selector, cleanup) if cluster.shared else None
 
@@ -58,7 +58,7 @@ class SyntheticNodes:
             many = len(prepared) >= _MANY
             created = in_parallel(self._create, prepared) if many else list(map(self._create, prepared))
         self._mark_shared_images(created)
-        return [name_of(each) for each in created]
+        return [name_of(node) for node in created]
 
     def update(self, name: str, change: Manifest, *, refresh_holders: bool = True) -> Manifest:
         """Merge-patch a node, status included. New taints replace all but the sandbox's own."""
@@ -80,7 +80,7 @@ class SyntheticNodes:
         with self._changing_count(-len(names)):
             for name in names:
                 self._delete(name)
-                self._proof.removed(name)
+                self._sync.removed(name)
         gone = [self.written.pop(name) for name in names]
         self._stale -= set(names)
         self._mark_shared_images(gone)
@@ -105,20 +105,20 @@ class SyntheticNodes:
         ImageLocality divides by the number of nodes in the whole cluster.
         """
         if self._counted is None:
-            self._lock(self._stillness)
+            self._lock(self._count_lock)
             self._counted = self._count_all()
-            self._proof.doubt_the_count()  # the scheduler may still count nodes that have just gone
+            self._sync.doubt_the_count()  # the scheduler may still count nodes that have just gone
         return self._counted
 
     def confirm(self) -> None:
         """Return once the scheduler has shown that it knows every node as last written."""
         everyone = self._counted if self._cluster.shared else len(self.written)
-        self._proof.obtain(self.written.keys(), everyone)
+        self._sync.obtain(self.written.keys(), everyone)
         # The scheduler copies an image's spread only when its holder changes. Now that it
         # knows every holder, one more change to each makes all the copies agree.
         while self._stale:
             self._patch(self._stale.pop(), {})
-        self._proof.obtain(self.written.keys(), everyone)
+        self._sync.obtain(self.written.keys(), everyone)
 
     def check(self) -> None:
         """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
@@ -153,7 +153,7 @@ class SyntheticNodes:
             },
             "spec": {"taints": [self._own_taint]},
         }
-        return merged(merged(manifest | {"status": status}, ours), self._proof.next_revision())
+        return merged(merged(manifest | {"status": status}, ours), self._sync.next_revision())
 
     def _create(self, manifest: Manifest) -> Manifest:
         name = name_of(manifest)
@@ -164,13 +164,13 @@ class SyntheticNodes:
             beat = lease(self._api, NODE_LEASES, name, self._labels)
             beat["metadata"]["ownerReferences"] = [owner]
             self._leases[name] = self._cluster.heartbeat.keep(beat)
-        if any(each["key"] == NOT_READY for each in created["spec"].get("taints", [])):
+        if any(given["key"] == NOT_READY for given in created["spec"].get("taints", [])):
             # Admission adds this taint, and the node controller takes seconds to lift it.
             return self._patch(name, {"spec": {"taints": manifest["spec"]["taints"]}})
         return self._noted(created, is_new=True)
 
     def _patch(self, name: str, change: Manifest) -> Manifest:
-        change = merged(change, self._proof.next_revision())
+        change = merged(change, self._sync.next_revision())
         self._expect(name, change)
         return self._noted(self._api.patch(f"{NODES}/{name}", change), is_new=False)
 
@@ -185,7 +185,7 @@ class SyntheticNodes:
             taints = written["spec"].get("taints", [])
             written["spec"]["taints"] = [own for own in taints if (own["key"], own["effect"]) not in foreign]
         self.written[name_of(written)] = written
-        self._proof.wrote(written, is_new=is_new)
+        self._sync.wrote(written, is_new=is_new)
         return written
 
     def _scaled(self, images: list[Manifest], own: int) -> list[Manifest]:
@@ -200,7 +200,7 @@ class SyntheticNodes:
     def _mark_shared_images(self, changed: Iterable[Manifest]) -> None:
         """Remember the nodes that hold an image whose number of holders has just changed."""
         holders = Counter(*_images(node) for node in changed)
-        own = {name_of(each) for each in changed}
+        own = {name_of(node) for node in changed}
         for name, written in self.written.items():
             if any(holders[image] > (name in own) for image in _images(written)):
                 self._stale.add(name)
@@ -216,8 +216,8 @@ class SyntheticNodes:
 
     @contextmanager
     def _changing_count(self, difference: int) -> Iterator[None]:
-        with ExitStack() as turn:
-            self._lock(turn)
+        with ExitStack() as lock:
+            self._lock(lock)
             if self._counted is not None:
                 self._counted += difference
             yield

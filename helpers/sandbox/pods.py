@@ -50,7 +50,9 @@ class Pods:
         spec = {"schedulerName": self._cluster.scheduler_name} | manifest["spec"]
         image = self._cluster.workloads.linux_image
         for group in ("containers", "initContainers"):
-            spec[group] = [each | {"image": each.get("image") or image} for each in spec.get(group, [])]
+            spec[group] = [
+                container | {"image": container.get("image") or image} for container in spec.get(group, [])
+            ]
         context = spec.get("securityContext", {})
         if context.get("runAsUser") == RUN_AS_USER and self._cluster.assigns_uids:
             spec["securityContext"] = {key: value for key, value in context.items() if key != "runAsUser"}

@@ -44,7 +44,7 @@ def node_affinity_scores(
 def _matches(term: Manifest, labels: Labels) -> bool:
     rules = term["matchExpressions"]
     return bool(rules) and all(
-        _holds(each["operator"], labels.get(each["key"]), each["values"]) for each in rules
+        _holds(rule["operator"], labels.get(rule["key"]), rule["values"]) for rule in rules
     )
 
 

@@ -72,12 +72,12 @@ def parse(content: bytes) -> list[Document]:
 def read_mapping(path: Path, role: str) -> dict[str, Any]:
     """The one mapping that a file holds; an empty file gives an empty one. `role` names it in errors."""
     try:
-        values = [each.value for each in parse(path.read_bytes())]
+        values = [document.value for document in parse(path.read_bytes())]
     except OSError as error:
         raise BadInput(f"cannot read the {role} {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
         raise BadInput(f"the {role} {path} is not valid YAML: {describe(error)}") from None
-    if len(values) > 1 or not all(isinstance(each, dict) for each in values):
+    if len(values) > 1 or not all(isinstance(value, dict) for value in values):
         raise BadInput(f"the {role} {path} must hold one YAML mapping")
     return values[0] if values else {}
 
@@ -183,10 +183,10 @@ class _Builder:
                 self._lines[(*place, key)] = _line(event)
             if key == "<<" and event.implicit[0]:
                 merging = self._value(self._next(), place, within, within)
-                for each in merging if isinstance(merging, list) else [merging]:
-                    if not isinstance(each, dict):
+                for mapping in merging if isinstance(merging, list) else [merging]:
+                    if not isinstance(mapping, dict):
                         raise _mistake(event, "<< takes a mapping, or a list of them")
-                    inherited = each | inherited
+                    inherited = mapping | inherited
                 continue
             value = self._value(self._next(), place, within, key)
             if own.setdefault(key, value) is not value and own[key] != value:

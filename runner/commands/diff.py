@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> int:
     parser = parser_for("diff")
     for name in ("old", "new"):
         parser.add_argument(
-            name, metavar=f"{name.upper()}.json", type=Path, help="a report.json, or its folder"
+            name, metavar=f"{name.upper()}.json", type=Path, help="a report.json, or its directory"
         )
     parser.add_argument(
         "--tolerance",

@@ -6,16 +6,16 @@ import json
 from contextlib import closing
 
 from kubeplace.explain.inputs.manifests import STANDARD_INPUT, WORKLOADS, read_manifests
-from kubeplace.explain.inputs.snapshot import World, world_of
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, snapshot_of
 from kubeplace.explain.notes import MOST_LISTED
 from kubeplace.explain.render import as_json, as_text
-from kubeplace.explain.simulation.simulator import Stage
+from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.util.text import printable
 from kubeplace.helpers.waiting import Deadline
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import (
-    add_program_options,
+    add_binary_options,
     add_scheduler_options,
     add_timeout_option,
     settings_from,
@@ -27,19 +27,19 @@ FORMAT_VERSION = 1
 def main(arguments: list[str]) -> int:
     options = _options(arguments)
     Deadline.scale = options.timeout_scale
-    with closing(Stage(settings_from(options))) as stage:
-        stage.prepare()
-        stage.start()
-        world = _read(options)
-        placements, versions = stage.play(world), stage.versions
+    with closing(Simulator(settings_from(options))) as simulator:
+        simulator.prepare()
+        simulator.start()
+        snapshot = _read(options)
+        placements, versions = simulator.run(snapshot), simulator.versions
     if options.output == "json":
-        pods = [as_json(each) for each in placements]
+        pods = [as_json(placement) for placement in placements]
         answer = {"formatVersion": FORMAT_VERSION, "versions": versions, "pods": pods}
-        print(json.dumps(answer | {"notes": world.notes.lines()}, indent=2))
+        print(json.dumps(answer | {"notes": snapshot.notes.lines()}, indent=2))
         return 0
-    print("\n\n".join(as_text(each, None if options.all else MOST_LISTED) for each in placements))
-    if notes := world.notes.lines():
-        print("\nYour cluster may answer differently:", *(f"  - {each}" for each in notes), sep="\n")
+    print("\n\n".join(as_text(placement, None if options.all else MOST_LISTED) for placement in placements))
+    if notes := snapshot.notes.lines():
+        print("\nYour cluster may answer differently:", *(f"  - {note}" for note in notes), sep="\n")
     return 0
 
 
@@ -58,12 +58,12 @@ def _options(arguments: list[str]) -> argparse.Namespace:
     add("-o", "--output", choices=["text", "json"], default="text")
     add("--all", action="store_true", help=f"show every node, not the first {MOST_LISTED} of each list")
     add_scheduler_options(add)
-    add_program_options(add)
+    add_binary_options(add)
     add_timeout_option(add)
     return parser.parse_intermixed_args(arguments)
 
 
-def _read(options: argparse.Namespace) -> World:
+def _read(options: argparse.Namespace) -> ClusterSnapshot:
     sources = [*options.files, *options.nodes, *options.pods]
     if sources.count(STANDARD_INPUT) > 1:
         raise BadInput("only one file can be standard input")
@@ -73,23 +73,27 @@ def _read(options: argparse.Namespace) -> World:
     gc.freeze()
     gc.enable()
     for given, kinds in ((options.files, WORKLOADS), (options.nodes, ["Node"])):
-        found = {each.kind for source in given for each in entries[source]}
+        found = {entry.kind for source in given for entry in entries[source]}
         if found.isdisjoint(kinds):
-            names = ", ".join("standard input" if each == STANDARD_INPUT else each for each in given)
+            names = ", ".join("standard input" if source == STANDARD_INPUT else source for source in given)
             instead = f"only {', '.join(sorted(found))}" if found else "nor any other object"
             raise BadInput(printable(f"{names} holds no {' or '.join(kinds)}, {instead}"))
     arriving, standing = (
         [
-            each.identified(namespace=options.namespace) if each.homeless and options.namespace else each
+            entry.identified(namespace=options.namespace)
+            if entry.has_no_namespace and options.namespace
+            else entry
             for source in given
-            for each in entries[source]
+            for entry in entries[source]
         ]
         for given in (options.files, [*options.nodes, *options.pods])
     )
-    world = world_of(arriving, standing)
-    if not world.running and not options.pods:
-        world.notes.add("no running pods were given with --pods, so every node counts as empty")
-    if not options.namespace and any(each.namespace != "default" for each in world.running):
-        for name in (each.workload.name for each in world.arrivals if each.workload.homeless):
-            world.notes.add("workloads that name no namespace went to `default` (see --namespace)", name)
-    return world
+    snapshot = snapshot_of(arriving, standing)
+    if not snapshot.running and not options.pods:
+        snapshot.notes.add("no running pods were given with --pods, so every node counts as empty")
+    if not options.namespace and any(pod.namespace != "default" for pod in snapshot.running):
+        for name in (
+            pending.workload.name for pending in snapshot.pending_pods if pending.workload.has_no_namespace
+        ):
+            snapshot.notes.add("workloads that name no namespace went to `default` (see --namespace)", name)
+    return snapshot

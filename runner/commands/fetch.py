@@ -1,4 +1,4 @@
-"""`kubeplace fetch DIR`: every program in one folder, for --bin-dir."""
+"""`kubeplace fetch DIR`: every binary in one directory, for --bin-dir."""
 
 import shutil
 from pathlib import Path
@@ -7,7 +7,7 @@ from kubeplace.clusters.binaries.catalogue import BINARIES, KARMADA, binaries_of
 from kubeplace.clusters.binaries.finder import CRDS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import parser_for
-from kubeplace.runner.options import add_program_options
+from kubeplace.runner.options import add_binary_options
 from kubeplace.runner.versions import add_version_options, binaries_from
 
 _NAMES = [name for name in BINARIES if name != "crane"]
@@ -15,26 +15,26 @@ _NAMES = [name for name in BINARIES if name != "crane"]
 
 def main(arguments: list[str]) -> int:
     parser = parser_for("fetch")
-    parser.add_argument("folder", metavar="DIR", type=Path)
+    parser.add_argument("directory", metavar="DIR", type=Path)
     parser.add_argument("--only", metavar="NAME[,NAME]", help=f"some of: {', '.join(_NAMES)}")
-    add_program_options(parser.add_argument)
+    add_binary_options(parser.add_argument)
     add_version_options(parser.add_argument)
     options = parser.parse_args(arguments)
     names = options.only.split(",") if options.only else _NAMES
     if unknown := [name for name in names if name not in _NAMES]:
-        raise BadInput(f"no program is called {unknown[0]!r}; there are: {', '.join(_NAMES)}")
+        raise BadInput(f"no binary is called {unknown[0]!r}; there are: {', '.join(_NAMES)}")
     binaries = binaries_from(options)
     try:
-        options.folder.mkdir(parents=True, exist_ok=True)
+        options.directory.mkdir(parents=True, exist_ok=True)
         binaries.obtain(names)
         for name in names:
-            _install(binaries.path(name), options.folder / name)
-            print(options.folder / name)
+            _install(binaries.path(name), options.directory / name)
+            print(options.directory / name)
         if set(binaries_of(KARMADA)) & set(names):
-            _install_crds(binaries.karmada_crds(), options.folder / CRDS)
-            print(options.folder / CRDS)
+            _install_crds(binaries.karmada_crds(), options.directory / CRDS)
+            print(options.directory / CRDS)
     except OSError as error:
-        raise BadInput(f"cannot write to {options.folder}: {error.strerror}") from None
+        raise BadInput(f"cannot write to {options.directory}: {error.strerror}") from None
     return 0
 
 

@@ -9,9 +9,9 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.util.text import aligned
 from kubeplace.runner.cli import parser_for
-from kubeplace.runner.options import add_program_options
-from kubeplace.runner.prove.catalogue import SABOTAGES
-from kubeplace.runner.prove.mutation import Sabotage
+from kubeplace.runner.options import add_binary_options
+from kubeplace.runner.prove.catalogue import MUTATIONS
+from kubeplace.runner.prove.mutation import Mutation
 from kubeplace.runner.prove.trials import Proof, Results, Trials, all_of, any_of, having
 from kubeplace.runner.reports.model import Verdict
 from kubeplace.runner.status import Status
@@ -23,9 +23,9 @@ def main(arguments: list[str]) -> int:
     options = _parse(arguments)
     chosen = _chosen(options)
     if options.list:
-        print(aligned([[each.name, each.summary] for each in chosen]))
+        print(aligned([[mutation.name, mutation.summary] for mutation in chosen]))
         return 0
-    # With some sabotages left out, a case that none of the rest can fail says nothing.
+    # With some mutations left out, a case that none of the rest can fail says nothing.
     partial = bool(options.quick or options.only)
     passed_on = [
         f"--{name.replace('_', '-')}={value}"
@@ -42,13 +42,13 @@ def main(arguments: list[str]) -> int:
         baseline = trials.run(all_of(wanted, options.k))
         if status := _refuse(baseline):
             return status
-        runs = [pool.submit(trials.run, all_of(each.cases, options.k), each) for each in chosen]
-        sabotaged: dict[str, Results] = {}
-        proof = Proof(baseline, sabotaged)
-        for sabotage, run in zip(chosen, runs, strict=True):
+        runs = [pool.submit(trials.run, all_of(mutation.cases, options.k), mutation) for mutation in chosen]
+        mutated: dict[str, Results] = {}
+        proof = Proof(baseline, mutated)
+        for mutation, run in zip(chosen, runs, strict=True):
             if (results := run.result()) or not options.k:
-                sabotaged[sabotage.name] = results
-                print(_account(proof, sabotage), flush=True)
+                mutated[mutation.name] = results
+                print(_account(proof, mutation), flush=True)
     return _conclude(proof, partial=partial)
 
 
@@ -62,12 +62,12 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         help="kind proves the cases that need a kubelet",
     )
     some = parser.add_mutually_exclusive_group()
-    some.add_argument("--quick", action="store_true", help="try only a few sabotages")
-    some.add_argument("--only", metavar="NAME[,NAME]", help="try these sabotages")
-    add("--list", action="store_true", help="name the sabotages, and try none")
+    some.add_argument("--quick", action="store_true", help="try only a few mutations")
+    some.add_argument("--only", metavar="NAME[,NAME]", help="try these mutations")
+    add("--list", action="store_true", help="name the mutations, and try none")
     add("-k", metavar="EXPRESSION", help="prove only the cases that pytest's -k selects")
-    add("--jobs", metavar="N", type=int, default=min(os.cpu_count() or 1, 4), help="sabotages to try at once")
-    add_program_options(add)
+    add("--jobs", metavar="N", type=int, default=min(os.cpu_count() or 1, 4), help="mutations to try at once")
+    add_binary_options(add)
     for name in ("--timeout-scale", "--kind-image", "--kind-bin", "--linux-image"):
         add(name, metavar="VALUE", help="as for `kubeplace run`")
     options = parser.parse_args(arguments)
@@ -76,20 +76,20 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     return options
 
 
-def _chosen(options: argparse.Namespace) -> list[Sabotage]:
-    known = {name: each for name, each in SABOTAGES.items() if each.target == options.target}
+def _chosen(options: argparse.Namespace) -> list[Mutation]:
+    known = {name: mutation for name, mutation in MUTATIONS.items() if mutation.target == options.target}
     if options.only is None:
         if options.quick and options.target != "local":
             raise BadInput("--quick is for --target local")
-        return [each for each in known.values() if each.quick or not options.quick]
+        return [mutation for mutation in known.values() if mutation.quick or not options.quick]
     names = dict.fromkeys(options.only.split(","))
     if unknown := [name for name in names if name not in known]:
-        raise BadInput(f"--target {options.target} has no sabotage called {unknown[0]!r} (see --list)")
+        raise BadInput(f"--target {options.target} has no mutation called {unknown[0]!r} (see --list)")
     return [known[name] for name in names]
 
 
 def _refuse(baseline: Results) -> int:
-    """A failure under sabotage proves nothing if there are failures without it."""
+    """A failure under mutation proves nothing if there are failures without it."""
     for case in having(baseline, Verdict.FAILED, Verdict.ERROR):
         print(f"{baseline[case].verdict}: {case}: {baseline[case].message}")
     if having(baseline, Verdict.FAILED, Verdict.ERROR):
@@ -101,11 +101,11 @@ def _refuse(baseline: Results) -> int:
     return 0
 
 
-def _account(proof: Proof, sabotage: Sabotage) -> str:
-    results, caught = proof.sabotaged[sabotage.name], len(proof.catchers(sabotage.name))
+def _account(proof: Proof, mutation: Mutation) -> str:
+    results, caught = proof.mutated[mutation.name], len(proof.catchers(mutation.name))
     tried = len(results) - len(having(results, Verdict.SKIPPED))
     outcome = "caught" if caught else "SURVIVED"
-    line = f"{outcome}: {sabotage.name} ({sabotage.summary}): {caught} of {tried} cases failed"
+    line = f"{outcome}: {mutation.name} ({mutation.summary}): {caught} of {tried} cases failed"
     excuses = having(results, Verdict.ERROR) or ([] if tried else having(results, Verdict.SKIPPED))
     return f"{line}; {len(excuses)} gave no verdict: {results[excuses[0]].message}" if excuses else line
 
@@ -119,9 +119,9 @@ def _conclude(proof: Proof, *, partial: bool) -> int:
             print(f"{case}: caught {', '.join(caught)}")
         elif not partial:
             print(f"{case}: NOTHING MADE IT FAIL")
-    tried, sound = len(proof.sabotaged), len(proof.runnable)
+    tried, sound = len(proof.mutated), len(proof.runnable)
     print(
-        f"\n{tried - len(proof.survivors)} of {tried} sabotages caught; "
+        f"\n{tried - len(proof.survivors)} of {tried} mutations caught; "
         f"{sound - len(proof.unproved)} of {sound} cases shown to fail; "
         f"{len(proof.baseline) - sound} could not run"
     )

@@ -1,4 +1,4 @@
-"""`kubeplace run`: pytest on the installed suites, whatever the current folder holds."""
+"""`kubeplace run`: pytest on the installed suites, whatever the current directory holds."""
 
 import gc
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""What the descheduler's and Karmada's fixtures share: programs that may have to be built first."""
+"""What the descheduler's and Karmada's fixtures share: binaries that may have to be built first."""
 
 from collections.abc import Iterable
 

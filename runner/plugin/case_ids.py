@@ -10,7 +10,7 @@ import pytest
 
 
 def id_of(file: Path, config: pytest.Config) -> str:
-    """The path from the root, or else from the current folder, or else the whole path."""
+    """The path from the root, or else from the current directory, or else the whole path."""
     bases = (config.rootpath, config.invocation_params.dir)
     return next((file.relative_to(base) for base in bases if file.is_relative_to(base)), file).as_posix()
 

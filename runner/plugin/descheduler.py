@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from kubeplace.clusters.descheduler import DeschedulerProgram
+from kubeplace.clusters.descheduler import DeschedulerBinary
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
@@ -16,19 +16,19 @@ __tracebackhide__ = True
 
 
 @pytest.fixture(scope="session")
-def descheduler_program(pytestconfig: pytest.Config) -> Iterator[DeschedulerProgram]:
+def descheduler_binary(pytestconfig: pytest.Config) -> Iterator[DeschedulerBinary]:
     binaries = obtain(pytestconfig, ["descheduler"])
     with ProcessGroup() as group:
-        yield DeschedulerProgram(binaries, group)
+        yield DeschedulerBinary(binaries, group)
 
 
 @pytest.fixture
 def descheduler(request: pytest.FixtureRequest, sandbox: Sandbox) -> Descheduler:
     """The real descheduler, confined to the sandbox."""
     sandbox.cluster.require(Need.SYNTHETIC_NODES)
-    if complaint := sandbox.cluster.missing_rights("descheduler"):
+    if complaint := sandbox.cluster.missing_permissions("descheduler"):
         raise Unavailable(complaint)
     # Asked for last, so that a case that must skip anyway builds nothing.
-    program: DeschedulerProgram = request.getfixturevalue("descheduler_program")
-    sandbox.record.versions |= program.versions
-    return Descheduler(sandbox, program.cycle)
+    binary: DeschedulerBinary = request.getfixturevalue("descheduler_binary")
+    sandbox.record.versions |= binary.versions
+    return Descheduler(sandbox, binary.cycle)

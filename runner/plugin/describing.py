@@ -14,8 +14,8 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault, KnownDefect
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Decision
-from kubeplace.runner.plugin.lifecycle import suites_folder
-from kubeplace.runner.reports.model import Case, Placement, Verdict
+from kubeplace.runner.plugin.lifecycle import suites_directory
+from kubeplace.runner.reports.model import Case, ReportedDecision, Verdict
 from kubeplace.suites.markers import OTHERS, SUBJECTS
 
 MOST_DECISIONS, MOST_NODES = 12, 20
@@ -70,7 +70,7 @@ def upstream_of(item: pytest.Item) -> str | None:
 
 
 def redacted(text: str) -> str:
-    """Nothing of ours prints a secret, but a server's message or a program's log might."""
+    """Nothing of ours prints a secret, but a server's message or a binary's log might."""
     return _SECRET.sub("[redacted]", text)
 
 
@@ -89,7 +89,7 @@ def describe(
         message=redacted(_message(report, error)),
         evidence=record.evidence if report.when == "call" and verdict not in _NO_EVIDENCE else None,
         figures=record.figures,
-        decisions=[_placement(each) for each in record.decisions[-MOST_DECISIONS:]],
+        decisions=[_reported(decision) for decision in record.decisions[-MOST_DECISIONS:]],
         series=record.series,
     )
     if verdict.is_bad:
@@ -136,7 +136,7 @@ def _is_a_mistake(item: pytest.Item, error: BaseException | None) -> bool:
 
 
 def _is_ours(item: pytest.Item) -> bool:
-    return item.path.resolve().is_relative_to(suites_folder(item.config))
+    return item.path.resolve().is_relative_to(suites_directory(item.config))
 
 
 def _message(report: pytest.TestReport, error: BaseException | None) -> str:
@@ -149,7 +149,7 @@ def _message(report: pytest.TestReport, error: BaseException | None) -> str:
     return str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
 
 
-def _placement(decision: Decision) -> Placement:
+def _reported(decision: Decision) -> ReportedDecision:
     observed = decision.weighted or {}
     expected: dict[str, dict[str, int]] = {}
     for plugin, scores in decision.expected.items():
@@ -157,7 +157,7 @@ def _placement(decision: Decision) -> Placement:
             expected.setdefault(node, {})[plugin] = score * DEFAULT_WEIGHTS.get(plugin, 1)
     nodes = sorted({*observed, *expected}, key=lambda node: (-sum(observed.get(node, {}).values()), node))
     shown = sorted(nodes[:MOST_NODES])
-    return Placement(
+    return ReportedDecision(
         decision.name,
         decision.node and _short(decision.node),
         decision.message,

@@ -21,23 +21,23 @@ def pytest_configure_node(node: Any) -> None:
     if _LOCKS not in config.stash:
         config.stash[_LOCKS] = ProcessGroup()
         config.add_cleanup(config.stash[_LOCKS].close)
-    node.workerinput["kubeplace_locks"] = str(config.stash[_LOCKS].folder)
+    node.workerinput["kubeplace_locks"] = str(config.stash[_LOCKS].directory)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    folder = getattr(item.config, "workerinput", {}).get("kubeplace_locks")
-    if folder is None or not Path(folder).is_dir():  # a worker on another machine cannot share them
+    directory = getattr(item.config, "workerinput", {}).get("kubeplace_locks")
+    if directory is None or not Path(directory).is_dir():  # a worker on another machine cannot share them
         return (yield)
-    with _turn(Path(folder), alone=item.get_closest_marker("alone") is not None):
+    with _locked(Path(directory), alone=item.get_closest_marker("alone") is not None):
         return (yield)
 
 
 @contextmanager
-def _turn(folder: Path, *, alone: bool) -> Iterator[None]:
-    with (folder / "room").open("a") as room:
+def _locked(directory: Path, *, alone: bool) -> Iterator[None]:
+    with (directory / "room").open("a") as room:
         # Whoever waits for the room holds the door, or a stream of short cases would keep it waiting.
-        with (folder / "door").open("a") as door:
+        with (directory / "door").open("a") as door:
             fcntl.flock(door, fcntl.LOCK_EX)
             fcntl.flock(room, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         yield

@@ -17,7 +17,7 @@ from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry, is_worker
 from kubeplace.runner.plugin.reporting import Reporter
 from kubeplace.runner.plugin.verdicts import REFUSAL
 from kubeplace.runner.reports import terminal
-from kubeplace.runner.reports.directory import ReportFolder
+from kubeplace.runner.reports.directory import ReportDirectory
 from kubeplace.runner.reports.model import Report
 from kubeplace.runner.status import Status
 
@@ -37,19 +37,19 @@ def pytest_configure(config: pytest.Config) -> None:
     if is_worker(config) or is_dry(config):
         return
     try:
-        folder = _folder(config, config.option.report_dir)
+        directory = _directory(config, config.option.report_dir)
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
-    reporter = Reporter(config, folder)
+    reporter = Reporter(config, directory)
     config.pluginmanager.register(reporter, "kubeplace-reporter")
-    config.pluginmanager.register(Judge(config, reporter, folder), "kubeplace-judge")
+    config.pluginmanager.register(Judge(config, reporter, directory), "kubeplace-judge")
 
 
 class Judge:
     """Lives in the main process."""
 
-    def __init__(self, config: pytest.Config, reporter: Reporter, folder: ReportFolder | None) -> None:
-        self._config, self._reporter, self._folder = config, reporter, folder
+    def __init__(self, config: pytest.Config, reporter: Reporter, directory: ReportDirectory | None) -> None:
+        self._config, self._reporter, self._directory = config, reporter, directory
         self._refusal: str | None = None
         self._interrupted = False
         self._report: Report | None = None
@@ -88,7 +88,7 @@ class Judge:
             problems.append(str(fault))
         self._config.stash[_JUDGED] = True
         # Another project's session that has no case, and asks for no report, is none of our business.
-        if not (self._folder or self._reporter.has_cases or problems):
+        if not (self._directory or self._reporter.has_cases or problems):
             return
         report = self._report = self._reporter.report()
         report.interrupted = self._interrupted
@@ -97,8 +97,8 @@ class Judge:
             report.problems.append(redacted(str(ended_by)))
         # For a file that cannot be collected, pytest gives this status only without xdist.
         report.judge(Status.INTERRUPTED if self._reporter.failed_to_collect else int(session.exitstatus))
-        if self._folder:
-            self._folder.save(report)
+        if self._directory:
+            self._directory.save(report)
         assert report.exit_status is not None
         session.exitstatus = report.exit_status
 
@@ -107,12 +107,12 @@ class Judge:
         yield
         if self._report and (self._report.cases or self._report.problems):
             terminal.show(terminalreporter, self._report)
-            if self._folder and (page := self._folder.path / "report.html").exists():
+            if self._directory and (page := self._directory.path / "report.html").exists():
                 terminalreporter.line(f"report: {page}")
 
 
-def _folder(config: pytest.Config, given: str | None) -> ReportFolder | None:
-    return ReportFolder(config.invocation_params.dir / Path(given).expanduser()) if given else None
+def _directory(config: pytest.Config, given: str | None) -> ReportDirectory | None:
+    return ReportDirectory(config.invocation_params.dir / Path(given).expanduser()) if given else None
 
 
 def _report_a_refusal(config: pytest.Config) -> None:
@@ -125,12 +125,12 @@ def _report_a_refusal(config: pytest.Config) -> None:
     with suppress(BadInput, ValueError):
         given = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
         arguments = parser.parse_known_args([*given, *map(str, config.invocation_params.args)])[0]
-        if folder := _folder(config, arguments.report_dir):
-            report = Reporter(config, folder).report()
+        if directory := _directory(config, arguments.report_dir):
+            report = Reporter(config, directory).report()
             report.interrupted = isinstance(error, KeyboardInterrupt)
             report.problems += [] if report.interrupted else [redacted(str(error))]
             refused = isinstance(error, pytest.UsageError) and not isinstance(
                 error.__cause__, EnvironmentFault
             )
             report.judge(Status.BAD_INPUT if refused else Status.ENVIRONMENT_FAILED)
-            folder.save(report)
+            directory.save(report)

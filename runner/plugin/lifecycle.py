@@ -28,7 +28,7 @@ class Lifecycle:
         self._config = config
         settings = settings_from(config.option)
         # `kubeplace run` may have started it already, and hands it over as a plugin.
-        started = (each for each in config.invocation_params.plugins or () if isinstance(each, Target))
+        started = (plugin for plugin in config.invocation_params.plugins or () if isinstance(plugin, Target))
         self.target: Target = next(started, None) or target_for(settings)
         self.header: str | None = None
         self._cluster: Cluster | None = None
@@ -60,7 +60,7 @@ class Lifecycle:
 LIFECYCLE = pytest.StashKey[Lifecycle]()
 
 
-def suites_folder(config: pytest.Config) -> Path:
+def suites_directory(config: pytest.Config) -> Path:
     """The clone's suites when pytest runs in one, however kubeplace was installed; else our own."""
     root = config.rootpath.resolve()
     return (
@@ -174,7 +174,7 @@ def _wants_target(config: pytest.Config) -> bool:
     paths = [
         (config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args
     ]
-    suites = suites_folder(config)
+    suites = suites_directory(config)
     ours = any(path.is_relative_to(suites) or path == suites.parent for path in paths)
     if ours or config.option.target == "local":
         return ours

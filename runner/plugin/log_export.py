@@ -7,6 +7,6 @@ from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_worker
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
     if session.testsfailed and session.exitstatus != pytest.ExitCode.INTERRUPTED:
-        folder = session.config.stash[LIFECYCLE].target.export_logs()
-        if folder and not is_worker(session.config):
-            session.config.get_terminal_writer().line(f"\nkubeplace: the cluster's logs are in {folder}")
+        directory = session.config.stash[LIFECYCLE].target.export_logs()
+        if directory and not is_worker(session.config):
+            session.config.get_terminal_writer().line(f"\nkubeplace: the cluster's logs are in {directory}")

@@ -1,4 +1,4 @@
-"""Cases whose programs may need building go last, and Karmada's all go to one xdist worker."""
+"""Cases whose binaries may need building go last, and Karmada's all go to one xdist worker."""
 
 from typing import Any
 

@@ -14,8 +14,8 @@ from kubeplace.runner.plugin import describing
 from kubeplace.runner.plugin.items import is_case
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.plugin.verdicts import RECORD
-from kubeplace.runner.reports.directory import ReportFolder
-from kubeplace.runner.reports.model import FORMAT, Case, Placement, Report, Verdict
+from kubeplace.runner.reports.directory import ReportDirectory
+from kubeplace.runner.reports.model import FORMAT, Case, Report, ReportedDecision, Verdict
 
 NOTES = pytest.StashKey[list[str]]()
 """What other plugins have to say at the end of the run."""
@@ -43,8 +43,8 @@ def pytest_runtest_makereport(
 class Reporter:
     """Lives in the main process."""
 
-    def __init__(self, config: pytest.Config, folder: ReportFolder | None) -> None:
-        self._config, self._folder = config, folder
+    def __init__(self, config: pytest.Config, directory: ReportDirectory | None) -> None:
+        self._config, self._directory = config, directory
         self._started = datetime.now(UTC), time.monotonic()
         self._cases: dict[str, Case] = {}
         self._seconds: dict[str, float] = {}
@@ -77,7 +77,7 @@ class Reporter:
             self.has_cases = True
             self._versions |= told["versions"]
             self._notes += filter(None, [told["note"]])
-            decisions = [Placement(**each) for each in told["case"]["decisions"]]
+            decisions = [ReportedDecision(**fields) for fields in told["case"]["decisions"]]
             verdict = Verdict(told["case"]["verdict"])
             self._add(
                 Case(**told["case"] | {"verdict": verdict, "decisions": decisions}), told.get("files", {})
@@ -97,9 +97,9 @@ class Reporter:
             earlier.details += f"\n\nThen, in the clean-up: {case.message}"
             return
         self._cases[case.id] = case
-        if self._folder and case.verdict.is_bad and files is not None:
+        if self._directory and case.verdict.is_bad and files is not None:
             try:
-                self._folder.save_diagnostics(case, files)
+                self._directory.save_diagnostics(case, files)
             except OSError as error:
                 self.problems.append(f"cannot save the diagnostics of {case.id}: {error.strerror}")
 

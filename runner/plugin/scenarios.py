@@ -10,9 +10,9 @@ from typing import override
 
 import pytest
 
-from kubeplace.explain.scenarios.expectations import judge, world_for
-from kubeplace.explain.scenarios.format import Written, is_scenario, read_scenarios
-from kubeplace.explain.simulation.simulator import Stage
+from kubeplace.explain.scenarios.expectations import judge, snapshot_for
+from kubeplace.explain.scenarios.format import ScenarioSource, is_scenario, read_scenarios
+from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.runner.plugin.case_ids import id_of
@@ -47,14 +47,16 @@ class ScenarioFile(pytest.File):
             yield ScenarioCase.of(self, _in_id(self.path.stem), _refusal(mistake), 1)
             return
         taken: set[str] = set()
-        for written in found:
+        for source in found:
             # Names may differ only in what an id cannot hold, and xdist runs one case for each id.
-            stem = _in_id(written.name)
+            stem = _in_id(source.name)
             name = next(
-                each for each in chain([stem], (f"{stem}.{n}" for n in count(2))) if each not in taken
+                candidate
+                for candidate in chain([stem], (f"{stem}.{n}" for n in count(2)))
+                if candidate not in taken
             )
             taken.add(name)
-            yield ScenarioCase.of(self, name, _performance(written), written.document.line())
+            yield ScenarioCase.of(self, name, _case_body(source), source.document.line())
 
 
 class ScenarioCase(pytest.Function):
@@ -73,13 +75,13 @@ class ScenarioCase(pytest.Function):
 
 
 @pytest.fixture(scope="session")
-def scenario_stage(pytestconfig: pytest.Config) -> Iterator[Stage]:
+def scenario_simulator(pytestconfig: pytest.Config) -> Iterator[Simulator]:
     """The control plane that this process's scenarios take turns on."""
-    with closing(Stage(pytestconfig.stash[LIFECYCLE].target.settings)) as stage:
+    with closing(Simulator(pytestconfig.stash[LIFECYCLE].target.settings)) as simulator:
         with uncaptured(pytestconfig):
-            stage.prepare()
-        stage.start()
-        yield stage
+            simulator.prepare()
+        simulator.start()
+        yield simulator
 
 
 @pytest.hookimpl(wrapper=True)
@@ -106,22 +108,22 @@ def _refusal(mistake: BadInput) -> Callable[..., None]:
     return refuse
 
 
-def _performance(written: Written) -> Callable[..., None]:
-    def perform(case_record: CaseRecord, scenario_stage: Stage) -> None:
-        world, own = world_for(written), written.scenario.scheduler_config
-        case_record.diagnostics.append(scenario_stage.logs)
-        placements = scenario_stage.play(world, written.beside(own) if own else None, repeatable=True)
-        case_record.versions |= scenario_stage.versions
-        case_record.decisions += [each.decision for each in placements]
-        scored = any(each.scores for each in written.scenario.expect)
+def _case_body(source: ScenarioSource) -> Callable[..., None]:
+    def check(case_record: CaseRecord, scenario_simulator: Simulator) -> None:
+        snapshot, own = snapshot_for(source), source.scenario.scheduler_config
+        case_record.diagnostics.append(scenario_simulator.logs)
+        placements = scenario_simulator.run(snapshot, source.beside(own) if own else None, repeatable=True)
+        case_record.versions |= scenario_simulator.versions
+        case_record.decisions += [placement.decision for placement in placements]
+        scored = any(expected.scores for expected in source.scenario.expect)
         case_record.evidence = Evidence.LOGGED if scored else Evidence.PLACEMENT
         case_record.figures["could land on"] = {
-            each.arrival.pod.full_name: each.winners for each in placements
+            placement.pending.pod.full_name: placement.winners for placement in placements
         }
-        case_record.figures["notes"] = world.notes.lines()
-        for note in world.notes.lines():
-            warnings.warn_explicit(note, ScenarioNote, str(written.path), written.document.line())
-        judge(written, placements)
+        case_record.figures["notes"] = snapshot.notes.lines()
+        for note in snapshot.notes.lines():
+            warnings.warn_explicit(note, ScenarioNote, str(source.path), source.document.line())
+        judge(source, placements)
 
-    perform.__doc__ = written.scenario.description or f"The pods of {written.name} land as expected."
-    return perform
+    check.__doc__ = source.scenario.description or f"The pods of {source.name} land as expected."
+    return check

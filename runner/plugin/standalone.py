@@ -1,4 +1,4 @@
-"""What makes `kubeplace run`, in any folder, the same run as `pytest` in a checkout."""
+"""What makes `kubeplace run`, in any directory, the same run as `pytest` in a checkout."""
 
 from pathlib import Path
 

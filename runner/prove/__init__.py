@@ -1,1 +1,1 @@
-"""`kubeplace prove`: breaking the real programs on purpose, to show that the cases can fail."""
+"""`kubeplace prove`: breaking the real binaries on purpose, to show that the cases can fail."""

@@ -8,10 +8,10 @@ from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.objects import named, pod
 from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
 from kubeplace.helpers.waiting import REQUEST, eventually
-from kubeplace.runner.prove.mutation import Means
+from kubeplace.runner.prove.mutation import Method
 
 _API = "admissionregistration.k8s.io/v1beta1"
-_NAME = "kubeplace-sabotage"
+_NAME = "kubeplace-mutation"
 _SWITCHED_ON = {
     "kind": "Cluster",
     "featureGates": {"MutatingAdmissionPolicy": True},
@@ -19,7 +19,7 @@ _SWITCHED_ON = {
 }
 
 
-def in_kind(operation: str) -> Means:
+def in_kind(operation: str) -> Method:
     """A MutatingAdmissionPolicy that applies one JSON patch operation, given in CEL, to the cases' pods."""
     new_pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
     ours = {"matchExpressions": [{"key": SANDBOX_LABEL, "operator": "Exists"}]}
@@ -48,4 +48,4 @@ def in_kind(operation: str) -> Means:
             blame=ClusterDown,
         )
 
-    return Means(files={"--kind-config": _SWITCHED_ON}, tamper={"cluster": install})
+    return Method(files={"--kind-config": _SWITCHED_ON}, tamper={"cluster": install})

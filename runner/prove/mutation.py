@@ -1,4 +1,4 @@
-"""The ways in which a sabotage can break a run's real programs."""
+"""The ways in which a mutation can break a run's real binaries."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ type Tamper = Callable[[Any, ExitStack], None]
 
 
 @dataclass(frozen=True)
-class Means:
+class Method:
     options: tuple[str, ...] = ()
     files: Mapping[str, Manifest] = field(default_factory=dict)
     """Options that take a file, each with the file's content."""
@@ -25,56 +25,56 @@ class Means:
     tamper: Mapping[str, Tamper] = field(default_factory=dict)
     """By the name of the fixture."""
 
-    def arguments(self, folder: Path) -> list[str]:
-        paths = {option: folder / f"{option.lstrip('-')}.json" for option in self.files}
+    def arguments(self, directory: Path) -> list[str]:
+        paths = {option: directory / f"{option.lstrip('-')}.json" for option in self.files}
         for option, path in paths.items():
             path.write_text(json.dumps(self.files[option]))
         return [*self.options, *(f"{option}={path}" for option, path in paths.items())]
 
 
 @dataclass(frozen=True)
-class Sabotage:
+class Mutation:
     name: str
     summary: str
     cases: str
     """A `-k` expression for the cases that are run against it."""
-    means: Means
+    method: Method
     quick: bool = False
     target: str = "local"
 
 
-def profile(**fields: object) -> Means:
+def profile(**fields: object) -> Method:
     """kube-scheduler with these fields in its one profile."""
     kind = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-    return Means(files={"--scheduler-config": kind | {"profiles": [fields]}})
+    return Method(files={"--scheduler-config": kind | {"profiles": [fields]}})
 
 
-def switched_off(plugin: str, point: str) -> Means:
+def switched_off(plugin: str, point: str) -> Method:
     return profile(plugins={point: {"disabled": [{"name": plugin}]}})
 
 
-def weighted(plugin: str, weight: int) -> Means:
+def weighted(plugin: str, weight: int) -> Method:
     return profile(plugins={"multiPoint": {"enabled": [{"name": plugin, "weight": weight}]}})
 
 
-def configured(plugin: str, **arguments: object) -> Means:
+def configured(plugin: str, **arguments: object) -> Method:
     return profile(pluginConfig=[{"name": plugin, "args": arguments}])
 
 
-def admission(resources: str, *edits: Edit, fixture: str = "cluster") -> Means:
+def admission(resources: str, *edits: Edit, fixture: str = "cluster") -> Method:
     """A webhook that edits these resources as they are written, in the API server of that fixture."""
 
     def install(owner: Any, cleanup: ExitStack) -> None:
         cleanup.enter_context(Webhook(edits)).register(owner.api, resources.split())
 
-    return Means(tamper={fixture: install})
+    return Method(tamper={fixture: install})
 
 
-def policy(*edits: Edit) -> Means:
+def policy(*edits: Edit) -> Method:
     """The descheduler, given another policy than the one that the case wrote."""
 
-    def install(program: Any, _: ExitStack) -> None:
-        run = program.cycle
+    def install(binary: Any, _: ExitStack) -> None:
+        run = binary.cycle
 
         def cycle(kubeconfig: Path, written: Manifest) -> Any:
             altered = json.loads(json.dumps(written))
@@ -82,9 +82,9 @@ def policy(*edits: Edit) -> Means:
                 edit(altered)
             return run(kubeconfig, altered)
 
-        program.cycle = cycle
+        binary.cycle = cycle
 
-    return Means(tamper={"descheduler_program": install})
+    return Method(tamper={"descheduler_binary": install})
 
 
 def change(path: str, to: Callable[[Any], object]) -> Edit:

@@ -1,10 +1,10 @@
-"""Sabotages of the descheduler, Karmada and real kubelets."""
+"""Mutations of the descheduler, Karmada and real kubelets."""
 
 from kubeplace.clusters.kind.config import CONFIGS
 from kubeplace.helpers.karmada.federation import GATE
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.runner.prove.admission_policy import in_kind
-from kubeplace.runner.prove.mutation import Means, Sabotage, admission, change, drop, policy
+from kubeplace.runner.prove.mutation import Method, Mutation, admission, change, drop, policy
 
 _POLICIES = "propagationpolicies clusterpropagationpolicies"
 _NO_PLUGIN = policy(change("profiles.plugins.deschedule.enabled", lambda _: []))
@@ -27,71 +27,71 @@ def _skip_clean_up(manifest: Manifest) -> None:
         manifest["metadata"].pop("finalizers", None)
 
 
-SABOTAGES = [
-    Sabotage(
+MUTATIONS = [
+    Mutation(
         "no-descheduling",
         "the policy enables no plugin",
         "descheduler",
         _NO_PLUGIN,
     ),
-    Sabotage(
+    Mutation(
         "no-eviction-caps",
         "the policy loses its caps",
         "descheduler and (test_cap_ or total_cap)",
         policy(*(drop(f"maxNoOfPodsToEvict{cap}") for cap in ("PerNode", "PerNamespace", "Total"))),
     ),
-    Sabotage(
+    Mutation(
         "no-eviction-guards",
         "the policy allows evicting protected pods, and those with nowhere to go",
         "descheduler and (protected_pods or node_fit)",
         policy(change("profiles.pluginConfig", lambda plugins: list(map(_unprotect, plugins)))),
     ),
-    Sabotage(
+    Mutation(
         "no-policy-preemption",
         f"Karmada's {GATE} gate is off",
         "karmada",
-        Means(options=(f"--karmada-feature-gates={GATE}=false",)),
+        Method(options=(f"--karmada-feature-gates={GATE}=false",)),
     ),
-    Sabotage(
+    Mutation(
         "meek-policies",
         "policies lose `preemption: Always`",
         "karmada and must_name",
         admission(_POLICIES, change("spec.preemption", lambda _: "Never"), fixture="federation"),
     ),
-    Sabotage(
+    Mutation(
         "eager-policies",
         "every policy that names its Deployment preempts",
         "karmada and (must_ask or never_preempts or deleted_with)",
         admission(_POLICIES, _always_preempt, fixture="federation"),
     ),
-    Sabotage(
+    Mutation(
         "lasting-claims",
         "a deleted policy keeps its claim",
         "karmada and with_no_rival",
         admission(_POLICIES, _skip_clean_up, fixture="federation"),
     ),
-    Sabotage(
+    Mutation(
         "no-cpu-limits",
         "kubelets do not enforce CPU limits",
         "cpu_limits",
-        Means(options=(f"--kind-config={CONFIGS / 'no-cpu-limits.yaml'}",)),
+        Method(options=(f"--kind-config={CONFIGS / 'no-cpu-limits.yaml'}",)),
         target="kind",
     ),
-    Sabotage(
+    Mutation(
         "swapped-images",
         "pods get an image that no node holds",
         "loaded_images",
         in_kind('op: "replace", path: "/spec/containers/0/image", value: "kubeplace.invalid/nowhere:1"'),
         target="kind",
     ),
-    Sabotage(
+    Mutation(
         "no-real-affinity",
         "pods lose their affinity",
         "test_real_nodes",
         in_kind('op: "add", path: "/spec/affinity", value: Object.spec.affinity{}'),
         target="kind",
     ),
-    Sabotage(
+    Mutation(
         "no-real-descheduling", "the policy enables no plugin", "test_replacement", _NO_PLUGIN, target="kind"
     ),
 ]

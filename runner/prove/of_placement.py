@@ -1,9 +1,9 @@
-"""Sabotages of the scheduler's filters and scores, and of what they read."""
+"""Mutations of the scheduler's filters and scores, and of what they read."""
 
 from kubeplace.helpers.objects import having
 from kubeplace.runner.prove.mutation import (
-    Means,
-    Sabotage,
+    Method,
+    Mutation,
     admission,
     change,
     configured,
@@ -16,22 +16,22 @@ from kubeplace.runner.prove.mutation import (
 _REQUIRED = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"
 _PORTS = "spec.containers.ports"
 
-SABOTAGES = [
-    Sabotage(
+MUTATIONS = [
+    Mutation(
         "no-image-scores",
         "ImageLocality is off",
         "image_locality",
         switched_off("ImageLocality", "multiPoint"),
         quick=True,
     ),
-    Sabotage(
+    Mutation(
         "light-node-affinity",
         "NodeAffinity has weight 1",
         "preferred_affinity or default_weights or affinity_matches_the_model",
         weighted("NodeAffinity", 1),
         quick=True,
     ),
-    Sabotage(
+    Mutation(
         "added-preference",
         "the profile adds a preferred term of its own",
         "preferred_affinity",
@@ -44,57 +44,57 @@ SABOTAGES = [
             },
         ),
     ),
-    Sabotage(
+    Mutation(
         "no-node-requirements",
         "pods lose their required node affinity and selectors",
         "(node_affinity and not spoils_no_other) or node_changes or thousand",
         # The sandbox's own selectors stay.
         admission("pods", drop(_REQUIRED), drop("spec.nodeSelector.disk"), drop("spec.nodeSelector.number")),
     ),
-    Sabotage(
+    Mutation(
         "first-term-only",
         "pods lose every required term but the first",
         "node_affinity and required_affinity",
         admission("pods", change(f"{_REQUIRED}.nodeSelectorTerms", lambda terms: terms[:1])),
     ),
-    Sabotage(
+    Mutation(
         "no-resource-filter",
         "NodeResourcesFit does not filter",
         "resource_fit or default_request or enlarged or node_joins or room-freed",
         switched_off("NodeResourcesFit", "filter"),
     ),
-    Sabotage(
+    Mutation(
         "no-sidecars",
         "sidecars become plain init containers",
         "peak_request",
         admission("pods", drop("spec.initContainers.restartPolicy")),
     ),
-    Sabotage(
+    Mutation(
         "most-allocated",
         "NodeResourcesFit prefers full nodes",
         "resource_scores",
         configured("NodeResourcesFit", scoringStrategy={"type": "MostAllocated"}),
     ),
-    Sabotage(
+    Mutation(
         "heavy-balance",
         "BalancedAllocation has weight 2",
         "resource_scores",
         weighted("NodeResourcesBalancedAllocation", 2),
     ),
-    Sabotage(
+    Mutation(
         "no-limit-ranger",
         "the LimitRanger admission plugin is off",
         "limit_ranges",
-        Means(apiserver_flags=("--disable-admission-plugins=LimitRanger",)),
+        Method(apiserver_flags=("--disable-admission-plugins=LimitRanger",)),
     ),
-    Sabotage(
+    Mutation(
         "unlabelled-limit-ranges",
         "LimitRanges lose a label that is added to them",
         "delete_by_label",
         admission("limitranges", drop("metadata.labels.fate")),
     ),
-    Sabotage("no-port-filter", "NodePorts is off", "host_ports", switched_off("NodePorts", "multiPoint")),
-    Sabotage(
+    Mutation("no-port-filter", "NodePorts is off", "host_ports", switched_off("NodePorts", "multiPoint")),
+    Mutation(
         "one-port",
         "every host port becomes TCP port 4000 on all addresses",
         "test_conflicts",
@@ -105,51 +105,51 @@ SABOTAGES = [
             change(f"{_PORTS}.hostPort", lambda _: 4000),
         ),
     ),
-    Sabotage(
+    Mutation(
         "no-taints",
         "TaintToleration is off",
         "taints or untainted or gains_a_toleration",
         switched_off("TaintToleration", "multiPoint"),
     ),
-    Sabotage(
+    Mutation(
         "no-cordons",
         "NodeUnschedulable is off",
         "test_taints.py and cordon or uncordoned",
         switched_off("NodeUnschedulable", "multiPoint"),
     ),
-    Sabotage(
+    Mutation(
         "no-pod-affinity",
         "InterPodAffinity is off",
         "pod_affinity or other_pods_change or anti_affinity_lifts",
         switched_off("InterPodAffinity", "multiPoint"),
     ),
-    Sabotage(
+    Mutation(
         "heavy-required-affinity",
         "a resident's required affinity counts 2, not 1",
         "score_follows_preferences",
         configured("InterPodAffinity", hardPodAffinityWeight=2),
     ),
-    Sabotage(
+    Mutation(
         "no-spreading",
         "PodTopologySpread is off",
         "topology_spread or skew-gone",
         switched_off("PodTopologySpread", "multiPoint"),
     ),
-    Sabotage(
+    Mutation(
         "no-match-label-keys",
         "the API server's MatchLabelKeysInPodTopologySpread gate is off",
         "topology_spread and matchLabelKeys",
-        Means(apiserver_flags=("--feature-gates=MatchLabelKeysInPodTopologySpread=false",)),
+        Method(apiserver_flags=("--feature-gates=MatchLabelKeysInPodTopologySpread=false",)),
         quick=True,
     ),
-    Sabotage(
+    Mutation(
         "no-gates",
         "pods lose their scheduling gates",
         "gates_hold",
         admission("pods", drop("spec.schedulingGates")),
         quick=True,
     ),
-    Sabotage(
+    Mutation(
         "score-every-node",
         "percentageOfNodesToScore is 100",
         "share_of_nodes",

@@ -1,10 +1,10 @@
-"""Sabotages of priorities and pod preemption."""
+"""Mutations of priorities and pod preemption."""
 
 from datetime import UTC, datetime
 
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import condition
-from kubeplace.runner.prove.mutation import Means, Sabotage, admission, change, drop, switched_off
+from kubeplace.runner.prove.mutation import Method, Mutation, admission, change, drop, switched_off
 
 _NOW = datetime.now(UTC)
 
@@ -21,14 +21,14 @@ def _reverse_time(stamp: str) -> str:
     return f"{max(started, _NOW + (_NOW - started)):%Y-%m-%dT%H:%M:%SZ}"
 
 
-SABOTAGES = [
-    Sabotage(
+MUTATIONS = [
+    Mutation(
         "no-priority-admission",
         "the Priority admission plugin is off",
         "priority_classes",
-        Means(apiserver_flags=("--disable-admission-plugins=Priority",)),
+        Method(apiserver_flags=("--disable-admission-plugins=Priority",)),
     ),
-    Sabotage(
+    Mutation(
         "lenient-classes",
         "a class that should be refused is quietly corrected",
         "system_range or only_the_description",
@@ -38,20 +38,20 @@ SABOTAGES = [
             change("metadata.name", lambda name: name.removeprefix("system-")),
         ),
     ),
-    Sabotage(
+    Mutation(
         "no-preemption",
         "DefaultPreemption is off",
         "pod_preemption",
         switched_off("DefaultPreemption", "multiPoint"),
         quick=True,
     ),
-    Sabotage(
+    Mutation(
         "always-preempt",
         "classes lose `preemptionPolicy: Never`",
         "test_no_preemption or takes_its_class",
         admission("priorityclasses", change("preemptionPolicy", lambda _: "PreemptLowerPriority")),
     ),
-    Sabotage(
+    Mutation(
         "reversed-priorities",
         "priorities from 10 to 40 are turned upside down",
         "victims_on_a_node or choice_of_node",
@@ -59,25 +59,25 @@ SABOTAGES = [
             "priorityclasses", change("value", lambda value: 50 - value if 10 <= value <= 40 else value)
         ),
     ),
-    Sabotage(
+    Mutation(
         "reversed-start-times",
         "the oldest pods seem the youngest",
         "youngest-of-equals or latest-start",
         admission("pods/status", change("status.startTime", _reverse_time)),
     ),
-    Sabotage(
+    Mutation(
         "empty-budgets",
         "disruption budgets keep no pod",
         "pod_preemption and (disruption_budgets or equal_violations)",
         admission("poddisruptionbudgets", change("spec.minAvailable", lambda _: 0)),
     ),
-    Sabotage(
+    Mutation(
         "no-nomination",
         "pods lose their nominated node",
         "nominated_node",
         admission("pods/status", drop("status.nominatedNodeName")),
     ),
-    Sabotage(
+    Mutation(
         "misreported-victims",
         "a victim's status gets another reason, and a stray message",
         "victim_is_told or victim_keeps",

@@ -1,4 +1,4 @@
-"""The pytest plugin of one of `kubeplace prove`'s runs: it applies a sabotage, and notes each verdict."""
+"""The pytest plugin of one of `kubeplace prove`'s runs: it applies a mutation, and notes each verdict."""
 
 import json
 from collections.abc import Generator
@@ -11,25 +11,25 @@ import pytest
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.helpers.cluster import Need
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
-from kubeplace.runner.prove.catalogue import SABOTAGES
-from kubeplace.runner.prove.mutation import Means
+from kubeplace.runner.prove.catalogue import MUTATIONS
+from kubeplace.runner.prove.mutation import Method
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
-        "--sabotage", choices=list(SABOTAGES), help="what to break; with none, this is the baseline"
+        "--mutation", choices=list(MUTATIONS), help="what to break; with none, this is the baseline"
     )
     parser.addoption("--verdicts", type=Path, required=True, help="gets a line of JSON for each case")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
-    means = SABOTAGES[config.option.sabotage].means if config.option.sabotage else Means()
-    if means.apiserver_flags:
+    method = MUTATIONS[config.option.mutation].method if config.option.mutation else Method()
+    if method.apiserver_flags:
         target = config.stash[LIFECYCLE].target
         assert isinstance(target, LocalTarget)
-        target.apiserver_flags = means.apiserver_flags
-    config.pluginmanager.register(Saboteur(config, means))
+        target.apiserver_flags = method.apiserver_flags
+    config.pluginmanager.register(Mutator(config, method))
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -41,9 +41,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         ]
 
 
-class Saboteur:
-    def __init__(self, config: pytest.Config, means: Means) -> None:
-        self._pending = dict(means.tamper)
+class Mutator:
+    def __init__(self, config: pytest.Config, method: Method) -> None:
+        self._pending = dict(method.tamper)
         self._cleanup = ExitStack()
         config.add_cleanup(self._cleanup.close)
         self._verdicts = self._cleanup.enter_context(config.option.verdicts.open("w", buffering=1))

@@ -1,4 +1,4 @@
-"""Running the suites once whole and once for each sabotage, and judging what failed."""
+"""Running the suites once whole and once for each mutation, and judging what failed."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import pytest
 
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
-from kubeplace.runner.prove.mutation import Sabotage
+from kubeplace.runner.prove.mutation import Mutation
 from kubeplace.runner.reports.model import Verdict
 
 
@@ -31,11 +31,11 @@ def having(results: Results, *verdicts: Verdict) -> list[str]:
 
 
 def all_of(*expressions: str | None) -> str:
-    return " and ".join(f"({each})" for each in expressions if each)
+    return " and ".join(f"({expression})" for expression in expressions if expression)
 
 
-def any_of(sabotages: Iterable[Sabotage]) -> str:
-    return " or ".join(f"({each.cases})" for each in sabotages)
+def any_of(mutations: Iterable[Mutation]) -> str:
+    return " or ".join(f"({mutation.cases})" for mutation in mutations)
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Trials:
     group: ProcessGroup
     options: Sequence[str]
 
-    def run(self, cases: str, sabotage: Sabotage | None = None) -> Results:
-        folder = Path(tempfile.mkdtemp(dir=self.group.folder))
-        verdicts = folder / "verdicts"
-        broken = [f"--sabotage={sabotage.name}", *sabotage.means.arguments(folder)] if sabotage else []
+    def run(self, cases: str, mutation: Mutation | None = None) -> Results:
+        directory = Path(tempfile.mkdtemp(dir=self.group.directory))
+        verdicts = directory / "verdicts"
+        broken = [f"--mutation={mutation.name}", *mutation.method.arguments(directory)] if mutation else []
         command = [sys.executable, "-m", "kubeplace.runner", "run", "-p", "kubeplace.runner.prove.plugin"]
         command += [
             "-p",
@@ -72,7 +72,7 @@ class Trials:
             last = said.splitlines()[-1].removeprefix("ERROR: ").strip("! ")
             is_usage = ended.returncode == pytest.ExitCode.USAGE_ERROR
             raise (BadInput if is_usage else EnvironmentFault)(
-                f"{sabotage.name}: {last}" if sabotage else last
+                f"{mutation.name}: {last}" if mutation else last
             )
         return results
 
@@ -80,23 +80,23 @@ class Trials:
 @dataclass(frozen=True)
 class Proof:
     baseline: Results
-    sabotaged: Mapping[str, Results]
-    """By the sabotage's name."""
+    mutated: Mapping[str, Results]
+    """By the mutation's name."""
 
     @property
     def runnable(self) -> list[str]:
         return having(self.baseline, Verdict.PASSED, Verdict.EXPECTED_FAILURE)
 
-    def catchers(self, sabotage: str) -> list[str]:
+    def catchers(self, mutation: str) -> list[str]:
         """Only wrong behaviour counts, and only in a case that is sound with nothing broken."""
-        return [case for case in having(self.sabotaged[sabotage], Verdict.FAILED) if case in self.runnable]
+        return [case for case in having(self.mutated[mutation], Verdict.FAILED) if case in self.runnable]
 
     def caught_by(self, case: str) -> list[str]:
-        return [name for name, results in self.sabotaged.items() if case in having(results, Verdict.FAILED)]
+        return [name for name, results in self.mutated.items() if case in having(results, Verdict.FAILED)]
 
     @property
     def survivors(self) -> list[str]:
-        return [name for name in self.sabotaged if not self.catchers(name)]
+        return [name for name in self.mutated if not self.catchers(name)]
 
     @property
     def unproved(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""A mutating admission webhook on loopback, through which a sabotage edits what an API server stores."""
+"""A mutating admission webhook on loopback, through which a mutation edits what an API server stores."""
 
 import base64
 import copy
@@ -25,7 +25,7 @@ _INSTRUMENTS = ("probe-", "marker-", "canary")
 class Webhook:
     def __init__(self, edits: Sequence[Edit]) -> None:
         self._edits = edits
-        self._authority = trustme.CA()
+        self._ca = trustme.CA()
         self._heard = threading.Event()
         answer = self._answer
 
@@ -43,7 +43,7 @@ class Webhook:
                 self.wfile.write(body)
 
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        self._authority.issue_cert("127.0.0.1").configure_cert(context)
+        self._ca.issue_cert("127.0.0.1").configure_cert(context)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
 
@@ -51,17 +51,17 @@ class Webhook:
         """Return once the API server sends writes of these resources here."""
         rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
         webhook = {
-            "name": "sabotage.kubeplace.test",
+            "name": "mutation.kubeplace.test",
             "clientConfig": {
                 "url": f"https://127.0.0.1:{self._server.server_port}",
-                "caBundle": base64.b64encode(self._authority.cert_pem.bytes()).decode(),
+                "caBundle": base64.b64encode(self._ca.cert_pem.bytes()).decode(),
             },
             "rules": [rule | {"resources": [*resources, "namespaces"]}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
         }
         kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-        api.create(kind | {"metadata": {"name": "kubeplace-sabotage"}, "webhooks": [webhook]})
+        api.create(kind | {"metadata": {"name": "kubeplace-mutation"}, "webhooks": [webhook]})
 
         def is_called() -> bool:
             api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": _TRIAL}}, dryRun="All")

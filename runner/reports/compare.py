@@ -34,7 +34,7 @@ def compare(old: Report, new: Report, tolerance: float) -> Changes:
     """`tolerance` is the fraction by which a measured, fractional figure may move unremarked."""
     changes = Changes(versions=list(_differences(old.versions, new.versions, 0)))
     changes.regressions += [
-        f"the run: {each.partition(chr(10))[0]}" for each in new.problems if each not in old.problems
+        f"the run: {problem.partition(chr(10))[0]}" for problem in new.problems if problem not in old.problems
     ]
     before, after = ({case.id: case for case in report.cases} for report in (old, new))
     if before and not after and not new.problems:
@@ -50,7 +50,7 @@ def compare(old: Report, new: Report, tolerance: float) -> Changes:
             # Scores are absent, not changed, where the evidence is of another kind.
             alike = was.evidence == case.evidence
             moved = _differences(_figures(was, alike), _figures(case, alike), tolerance)
-            changes.drift += [f"{identity}: {each}" for each in moved]
+            changes.drift += [f"{identity}: {change}" for change in moved]
     changes.verdicts += [
         f"{key}: {case.verdict} -> absent" for key, case in before.items() if key not in after
     ]
@@ -58,7 +58,7 @@ def compare(old: Report, new: Report, tolerance: float) -> Changes:
 
 
 def _figures(case: Case, with_scores: bool) -> dict[str, Any]:
-    scores = {f"decision {number}": each.scores for number, each in enumerate(case.decisions, 1)}
+    scores = {f"decision {number}": decision.scores for number, decision in enumerate(case.decisions, 1)}
     return {"evidence": case.evidence, **case.figures, **(scores if with_scores else {})}
 
 

@@ -13,9 +13,9 @@ _REPORTS = ("report.json", "report.html", "junit.xml")
 _DIAGNOSTICS = "diagnostics"
 
 
-class ReportFolder:
+class ReportDirectory:
     def __init__(self, path: Path) -> None:
-        """Make the folder, and remove an earlier run's files, which could be taken for this one's."""
+        """Make the directory, and remove an earlier run's files, which could be taken for this one's."""
         self.path = path
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -29,12 +29,12 @@ class ReportFolder:
 
     def save_diagnostics(self, case: Case, files: dict[str, str]) -> None:
         digest = hashlib.sha256(case.id.encode()).hexdigest()[:8]
-        folder = f"{_DIAGNOSTICS}/{_file_name(case.id.rpartition('::')[2])[:80]}-{digest}"
-        (self.path / folder).mkdir(parents=True, exist_ok=True)
+        directory = f"{_DIAGNOSTICS}/{_file_name(case.id.rpartition('::')[2])[:80]}-{digest}"
+        (self.path / directory).mkdir(parents=True, exist_ok=True)
         for name, text in (
             files | {"rerun.sh": f"{case.rerun}\n", "failure.txt": f"{case.details}\n"}
         ).items():
-            case.diagnostics.append(f"{folder}/{_file_name(name)}")
+            case.diagnostics.append(f"{directory}/{_file_name(name)}")
             self._write(case.diagnostics[-1], text)
 
     def save(self, report: Report) -> None:
@@ -54,7 +54,7 @@ class ReportFolder:
         (self.path / name).write_text(text, errors="backslashreplace")
 
     def _remove_diagnostics(self) -> None:
-        """Only those that the earlier report lists: the folder may hold the user's own files too."""
+        """Only those that the earlier report lists: the directory may hold the user's own files too."""
         with suppress(BadInput):
             for case in Report.read(self.path / "report.json").cases:
                 for file in ((self.path / name).resolve() for name in case.diagnostics):

@@ -51,7 +51,7 @@ def _add_case(suite: Element, case: Case) -> None:
     file, _, name = case.id.partition("::")
     classname = file.removesuffix(".py").replace("/", ".")
     element = SubElement(suite, "testcase", classname=classname, name=name, time=f"{case.seconds:.3f}")
-    scores = {each.pod: each.scores for each in case.decisions if each.scores}
+    scores = {decision.pod: decision.scores for decision in case.decisions if decision.scores}
     figures = case.figures | ({"scores": scores} if scores else {})
     described = {"statement": case.statement, "upstream": case.upstream, "evidence": case.evidence}
     _add_properties(

@@ -37,7 +37,7 @@ class Verdict(StrEnum):
 
 
 @dataclass
-class Placement:
+class ReportedDecision:
     """One decision of the scheduler. Scores are weighted, by node and then by plugin."""
 
     pod: str
@@ -61,7 +61,7 @@ class Case:
     evidence: str | None = None
     seconds: float = 0
     figures: dict[str, Any] = field(default_factory=dict)
-    decisions: list[Placement] = field(default_factory=list)
+    decisions: list[ReportedDecision] = field(default_factory=list)
     series: dict[str, Any] = field(default_factory=dict)
     rerun: str | None = None
     diagnostics: list[str] = field(default_factory=list)
@@ -118,7 +118,7 @@ class Report:
     def verdicts_seen(self) -> list[Verdict]:
         """The columns of a table: passes, then whatever else occurred."""
         seen = {case.verdict for case in self.cases}
-        return [Verdict.PASSED, *(each for each in Verdict if each in seen - {Verdict.PASSED})]
+        return [Verdict.PASSED, *(verdict for verdict in Verdict if verdict in seen - {Verdict.PASSED})]
 
     def skip_reasons(self) -> Counter[str]:
         return Counter(case.message for case in self.cases if case.verdict is Verdict.SKIPPED)

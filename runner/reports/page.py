@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
-from kubeplace.runner.reports.model import Placement, Report
+from kubeplace.runner.reports.model import Report, ReportedDecision
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 560, 180
 
@@ -55,7 +55,7 @@ def render(report: Report) -> str:
     )
 
 
-def _plugins_of(decision: Placement) -> list[str]:
+def _plugins_of(decision: ReportedDecision) -> list[str]:
     """Those that scored or were expected to. The ones that tell nodes apart come last, where bars differ."""
     given = [*decision.scores.values(), *decision.expected.values()]
     names = dict.fromkeys(*scores for scores in given)

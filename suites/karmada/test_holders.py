@@ -3,7 +3,7 @@
 import pytest
 
 from kubeplace.helpers.errors import KnownDefect
-from kubeplace.helpers.karmada.deployment import Karmada, Placement
+from kubeplace.helpers.karmada.deployment import Karmada, Propagation
 from kubeplace.helpers.karmada.policies import CPP, PP, Kind
 
 pytestmark = [
@@ -54,7 +54,7 @@ def test_demoted_from_a_tie(karmada: Karmada, kind: Kind) -> None:
     rival = karmada.policy(kind, "rival", to=2, priority=10, preempts=True)
     karmada.expect_no_move(holder, on={1})
     karmada.amend(holder, priority=4)
-    overlooked = karmada.settled() == Placement.of(holder, {1})
+    overlooked = karmada.settled() == Propagation.of(holder, {1})
     if overlooked:
         karmada.amend(rival, priority=9)  # even a worse priority wins, now that Karmada looks again
     karmada.expect_preemption(rival, on={2})

@@ -23,7 +23,7 @@ pytestmark = [
 def test_loaded_image_draws_the_pod(sandbox: Sandbox) -> None:
     """Of two workers that each hold an image of their own, a pod goes to the one that holds its image."""
     real = RealNodes(sandbox)
-    workers = [name_of(each) for each in real.at_least(2)[:2]]
+    workers = [name_of(worker) for worker in real.at_least(2)[:2]]
     # The same names on every run, so that a kept cluster does not fill up.
     images = {worker: f"kubeplace.invalid/only-on/{worker}:1" for worker in workers}
     sizes = load_blank_images(sandbox.cluster, images, mib=300)

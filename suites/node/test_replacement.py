@@ -28,8 +28,8 @@ def test_replacement_runs_on_the_right_node(sandbox: Sandbox, descheduler: Desch
     """When a required label moves to another node, the pod is evicted and its replacement runs there."""
     real = RealNodes(sandbox)
     old, new = map(name_of, real.at_least(2)[:2])
-    for each in (old, new):
-        real.label(each, SANDBOX_LABEL, sandbox.name)  # which lets the case's descheduler see it
+    for worker in (old, new):
+        real.label(worker, SANDBOX_LABEL, sandbox.name)  # which lets the case's descheduler see it
     template = real.confined(pod(affinity=node_affinity(required=[having({WANTED: sandbox.name})])))
 
     real.label(old, WANTED, sandbox.name)
@@ -62,7 +62,7 @@ def wait_until_the_scheduler_chooses(sandbox: Sandbox, template: Manifest, node:
 
 def running_pod(sandbox: Sandbox) -> Manifest:
     def replicas(pods: dict[str, Manifest]) -> dict[str, object]:
-        return {name: progress_of(each) for name, each in pods.items() if name.startswith("replica-")}
+        return {name: progress_of(replica) for name, replica in pods.items() if name.startswith("replica-")}
 
     watch = sandbox.pods.watch
     seen = watch.until(

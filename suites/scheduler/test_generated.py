@@ -67,8 +67,8 @@ def check_images(sandbox: Sandbox, example: Example) -> None:
         name: {image["names"][0]: image["sizeBytes"] for image in written["status"].get("images", [])}
         for name, written in sandbox.synthetic.written.items()
     }
-    for each in example["pods"]:
-        images, init = own(each["images"]), own(each["init"])
+    for drawn in example["pods"]:
+        images, init = own(drawn["images"]), own(drawn["init"])
         counted = images + init if sandbox.cluster.release >= Release(1, 30) else images
         scores = image_locality(counted, held, sandbox.synthetic.hold_count())
         assert_predicted(sandbox, pod(images=images, init_images=init), "ImageLocality", scores)
@@ -101,13 +101,13 @@ def affinity_examples() -> SearchStrategy[Example]:
 
 def check_affinity(sandbox: Sandbox, example: Example) -> None:
     def built(rules: list[list[str]]) -> Manifest:
-        return term(*(rule(*each) for each in rules))
+        return term(*(rule(*parts) for parts in rules))
 
-    nodes = sandbox.nodes(*(node(each, offers=ROOM) for each in example["nodes"]))
+    nodes = sandbox.nodes(*(node(given, offers=ROOM) for given in example["nodes"]))
     labels = dict(zip(nodes, example["nodes"], strict=True))
-    for each in example["pods"]:
-        required = [built(rules) for rules in each["required"]]
-        preferred = [(weight, built(rules)) for weight, rules in each["preferred"]]
+    for drawn in example["pods"]:
+        required = [built(rules) for rules in drawn["required"]]
+        preferred = [(weight, built(rules)) for weight, rules in drawn["preferred"]]
         manifest = pod(affinity=node_affinity(required=required, preferred=preferred))
         assert_predicted(sandbox, manifest, "NodeAffinity", node_affinity_scores(required, preferred, labels))
 

@@ -71,7 +71,7 @@ def test_score_follows_bytes_held(
     sandbox: Sandbox, images: list[int], init_images: list[int], held: list[Held], scores: list[int]
 ) -> None:
     """A node scores by the bytes of the pod's images that it holds, and the best node gets the pod."""
-    nodes = sandbox.nodes(*(holder(sandbox, each) for each in held))
+    nodes = sandbox.nodes(*(holder(sandbox, holding) for holding in held))
     decision = sandbox.schedule(
         pod(
             images=[image(sandbox, size) for size in images],

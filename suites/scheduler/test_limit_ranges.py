@@ -97,7 +97,7 @@ def test_list_patch_and_delete_by_label(sandbox: Sandbox) -> None:
         found = sandbox.api.items(
             collection("v1", "LimitRange"), labelSelector=f"{SANDBOX_LABEL}={sandbox.name}"
         )
-        return {name_of(each): each["spec"]["limits"][0]["min"] for each in found}
+        return {name_of(made): made["spec"]["limits"][0]["min"] for made in found}
 
     limit_range(sandbox, "kept", min={"cpu": "1"})
     doomed = limit_range(sandbox, "doomed", min={"cpu": "2"})

@@ -37,10 +37,10 @@ def test_lowest_priority_makes_way(sandbox: Sandbox) -> None:
     """With every node full, a pod of high priority takes the place of the one pod of the lowest."""
     contest = Contest(sandbox)
     first, second = sandbox.nodes(node(offers=slots(2)), node(offers=slots(2)))
-    contest.house("low", contest.claimant(LOW), first, minutes_old=9)
+    contest.add_running_pod("low", contest.pod(LOW), first, minutes_old=9)
     for index, name in enumerate([first, second, second]):
-        contest.house(f"medium-{index}", contest.claimant(MEDIUM), name)
-    assert contest.outcome(contest.claimant(HIGH)) == (first, {"low"})
+        contest.add_running_pod(f"medium-{index}", contest.pod(MEDIUM), name)
+    assert contest.outcome(contest.pod(HIGH)) == (first, {"low"})
 
 
 @conformance("preemption.go", "validates lower priority pod preemption by critical pod")
@@ -48,7 +48,7 @@ def test_critical_pod_outranks_every_user(sandbox: Sandbox) -> None:
     """A `system-cluster-critical` pod preempts even a pod of the highest priority that users can have."""
     contest = Contest(sandbox)
     [only] = sandbox.nodes(node(offers=slots(1)))
-    contest.house("highest", contest.claimant(10**9), only)
+    contest.add_running_pod("highest", contest.pod(10**9), only)
     # Harmless anywhere: it is confined to the case's node, and no other has slots to free.
     critical = pod(requests=slots(1), priorityClassName="system-cluster-critical")
     with skip_if_forbidden("critical pods outside kube-system"):
@@ -67,37 +67,39 @@ def test_no_preemption(sandbox: Sandbox, priority: int, size: int, policy: str) 
     """A pod preempts nothing if its policy is `Never`, or if the pods below it hold too little."""
     contest = Contest(sandbox)
     [only] = sandbox.nodes(node(offers=slots(2)))
-    contest.house("low", contest.claimant(LOW), only)
-    contest.house("high", contest.claimant(HIGH), only)
-    assert contest.outcome(contest.claimant(priority, size, policy=policy)) == (None, set())
+    contest.add_running_pod("low", contest.pod(LOW), only)
+    contest.add_running_pod("high", contest.pod(HIGH), only)
+    assert contest.outcome(contest.pod(priority, size, policy=policy)) == (None, set())
     sandbox.pods.delete(sandbox.record.decisions[-1].pod)
     # The control: with that one condition changed, the pod does preempt.
-    assert contest.outcome(contest.claimant(MEDIUM)) == (only, {"low"})
+    assert contest.outcome(contest.pod(MEDIUM)) == (only, {"low"})
 
 
 def test_only_where_it_helps(sandbox: Sandbox) -> None:
     """A cheaper victim is spared if its node would refuse the preemptor anyway."""
     contest = Contest(sandbox)
     closed, open_ = sandbox.nodes(node(offers=slots(1), taints=[taint("closed")]), node(offers=slots(1)))
-    contest.house("low", contest.claimant(LOW, tolerations=[{"key": "closed", "operator": "Exists"}]), closed)
-    contest.house("medium", contest.claimant(MEDIUM), open_)
-    assert contest.outcome(contest.claimant(HIGH)) == (open_, {"medium"})
+    contest.add_running_pod(
+        "low", contest.pod(LOW, tolerations=[{"key": "closed", "operator": "Exists"}]), closed
+    )
+    contest.add_running_pod("medium", contest.pod(MEDIUM), open_)
+    assert contest.outcome(contest.pod(HIGH)) == (open_, {"medium"})
 
 
 def test_anti_affinity_is_a_reason_to_preempt(sandbox: Sandbox) -> None:
     """A pod preempts the one that its anti-affinity forbids, and no other."""
     contest, rival = Contest(sandbox), {"app": "rival"}
     [only] = sandbox.nodes(node(offers=slots(3)))
-    contest.house("bystander", contest.claimant(LOW), only)
-    contest.house("rival", contest.claimant(MEDIUM, labels=rival), only)
-    preemptor = contest.claimant(HIGH, affinity=pod_affinity(required=[near(rival)], anti=True))
+    contest.add_running_pod("bystander", contest.pod(LOW), only)
+    contest.add_running_pod("rival", contest.pod(MEDIUM, labels=rival), only)
+    preemptor = contest.pod(HIGH, affinity=pod_affinity(required=[near(rival)], anti=True))
     assert contest.outcome(preemptor) == (only, {"rival"})
 
 
 def preempt_slow_victim(sandbox: Sandbox, contest: Contest, on: str) -> tuple[Manifest, Manifest, Decision]:
     """The victim before and after, and the preemptor. With no kubelet, the victim stays terminating."""
-    before = contest.house("victim", contest.claimant(LOW, terminationGracePeriodSeconds=3600), on)
-    preemptor = contest.enter(contest.claimant(HIGH, 2))
+    before = contest.add_running_pod("victim", contest.pod(LOW, terminationGracePeriodSeconds=3600), on)
+    preemptor = contest.enter(contest.pod(HIGH, 2))
     assert (preemptor.node, preemptor.nominated) == (None, on)
     after = sandbox.pods.watch.until(
         lambda pods: pods.get("victim") or sandbox.pods.watch.deleted["victim"],
@@ -113,7 +115,7 @@ def test_nominated_node_is_kept_for_the_preemptor(sandbox: Sandbox) -> None:
     contest = Contest(sandbox)
     [only] = sandbox.nodes(node(offers=slots(2)))
     _, victim, preemptor = preempt_slow_victim(sandbox, contest, only)
-    lesser = sandbox.schedule(contest.claimant(LOW))
+    lesser = sandbox.schedule(contest.pod(LOW))
     assert lesser.ruled_out(SLOT) == 1
     sandbox.pods.delete(victim)
     assert sandbox.wait_until_bound(preemptor.name).node == only
@@ -134,7 +136,7 @@ def test_victim_keeps_its_own_status(request: pytest.FixtureRequest, sandbox: Sa
     STATUS_OVERWRITTEN.expect(request, sandbox.cluster.release)
     [only] = sandbox.nodes(node(offers=slots(2)))
     before, after, _ = preempt_slow_victim(sandbox, Contest(sandbox), only)
-    kept = [each for each in after["status"].get("conditions", []) if each["type"] != "DisruptionTarget"]
+    kept = [state for state in after["status"].get("conditions", []) if state["type"] != "DisruptionTarget"]
     if after["status"] | {"conditions": kept} == {
         "phase": "Pending",
         "qosClass": "BestEffort",
@@ -153,15 +155,15 @@ def test_replica_sets(sandbox: Sandbox) -> None:
     sandbox.synthetic.confirm()
 
     def start(name: str, priority: int, replicas: int, size: int) -> Manifest:
-        template = sandbox.confined(contest.claimant(priority, size))
+        template = sandbox.confined(contest.pod(priority, size))
         return sandbox.create(replica_set(name, template, {"set": name}, replicas))
 
     def decided(name: str, replicas: int) -> list[Decision]:
         return watch.until(
             lambda pods: [
-                Decision(each)
-                for each in pods.values()
-                if each["metadata"]["labels"].get("set") == name and is_decided(each)
+                Decision(seen)
+                for seen in pods.values()
+                if seen["metadata"]["labels"].get("set") == name and is_decided(seen)
             ],
             lambda found: len(found) == replicas,
             what=f"the {replicas} pods of {name} to be made and decided on",
@@ -172,13 +174,16 @@ def test_replica_sets(sandbox: Sandbox) -> None:
     start("low", LOW, 2, 1)
     start("medium", MEDIUM, 2, 1)
     low, medium = decided("low", 2), decided("medium", 2)
-    assert [each.node for each in low + medium] == [only] * 4
+    assert [name.node for name in low + medium] == [only] * 4
     high = start("high", HIGH, 1, 2)
     [preemptor] = decided("high", 1)
     assert (preemptor.node or preemptor.nominated) == only
     assert sandbox.wait_until_bound(preemptor.name).node == only
-    assert {each.name for each in low + medium} & watch.deleted.keys() == {each.name for each in low}
+    assert {name.name for name in low + medium} & watch.deleted.keys() == {name.name for name in low}
     replacements = decided("low", 2)
-    assert [each.ruled_out(SLOT) for each in replacements] == [1, 1]
+    assert [replacement.ruled_out(SLOT) for replacement in replacements] == [1, 1]
     sandbox.api.patch(path_of(high), {"spec": {"replicas": 0}})
-    assert [sandbox.wait_until_bound(name_of(each.pod)).node for each in replacements] == [only, only]
+    assert [sandbox.wait_until_bound(name_of(replacement.pod)).node for replacement in replacements] == [
+        only,
+        only,
+    ]

@@ -39,20 +39,20 @@ def displace(
 ) -> tuple[Outcome, Outcome]:
     """Fill a node with each list of pods, and add one of that `size`: what happened, and what should have."""
     contest = Contest(sandbox)
-    nodes = sandbox.nodes(*(node(offers=slots(sum(each.size for each in pods))) for pods in layout))
+    nodes = sandbox.nodes(*(node(offers=slots(sum(victim.size for victim in pods))) for pods in layout))
     victims, guarded = {}, 0
     for number, (host, pods) in enumerate(zip(nodes, layout, strict=True), 1):
-        for index, each in enumerate(pods, 1):
+        for index, victim in enumerate(pods, 1):
             name = f"node-{number}-pod-{index}"
-            manifest = contest.claimant(each.priority, each.size, GUARDED if each.guarded else {})
-            contest.house(name, manifest, host, minutes_old=each.age)
-            guarded += each.guarded
-            if each.goes:
+            manifest = contest.pod(victim.priority, victim.size, GUARDED if victim.guarded else {})
+            contest.add_running_pod(name, manifest, host, minutes_old=victim.age)
+            guarded += victim.guarded
+            if victim.goes:
                 victims[name] = host
     if guarded:
-        contest.guard(GUARDED, healthy=guarded, keep=guarded - may_lose)
+        contest.add_pdb(GUARDED, healthy=guarded, keep=guarded - may_lose)
     [chosen] = set(victims.values())
-    return contest.outcome(contest.claimant(PREEMPTOR, size)), Outcome(chosen, set(victims))
+    return contest.outcome(contest.pod(PREEMPTOR, size)), Outcome(chosen, set(victims))
 
 
 def assert_victims(sandbox: Sandbox, layout: list[list[Pod]], size: int, may_lose: int = 0) -> None:

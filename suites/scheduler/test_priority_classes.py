@@ -72,7 +72,7 @@ def test_only_the_description_can_change(sandbox: Sandbox) -> None:
     assert api.patch(path, {"description": "patched"})["description"] == "patched"
     api.request("PUT", path, api.get(path) | {"description": "replaced"})
     listed = api.items(collection_of(created), labelSelector=f"{SANDBOX_LABEL}={sandbox.name}")
-    assert [(each["value"], each.get("description")) for each in listed] == [(5, "replaced")]
+    assert [(found["value"], found.get("description")) for found in listed] == [(5, "replaced")]
     api.delete(path)
     assert api.find(path) is None
 

@@ -91,7 +91,7 @@ def add_partner(sandbox: Sandbox, _: Manifest) -> None:
 
 
 def avoiding(*labels: dict[str, str]) -> Manifest:
-    return pod_affinity(required=[near(each) for each in labels], anti=True)
+    return pod_affinity(required=[near(selected) for selected in labels], anti=True)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,9 @@ def any_value(key: str, **fields: str) -> Manifest:
 )
 def test_tolerations(sandbox: Sandbox, tolerations: list[Manifest], admitted: str) -> None:
     """A node takes a pod only if the pod tolerates each of its `NoSchedule` and `NoExecute` taints."""
-    nodes = dict(zip(TAINTS, sandbox.nodes(*(node(taints=each) for each in TAINTS.values())), strict=True))
+    nodes = dict(
+        zip(TAINTS, sandbox.nodes(*(node(taints=taints) for taints in TAINTS.values())), strict=True)
+    )
     assert sandbox.admitting(pod(tolerations=tolerations)) == {nodes[name] for name in admitted.split()}
 
 
@@ -62,7 +64,9 @@ def test_score_follows_untolerated_taints(
     sandbox: Sandbox, keys: list[str], tolerations: list[Manifest], scores: list[int]
 ) -> None:
     """A node loses points for each `PreferNoSchedule` taint that is not tolerated; the worst gets 0."""
-    nodes = sandbox.nodes(*(node(taints=[taint(key, "PreferNoSchedule") for key in each]) for each in keys))
+    nodes = sandbox.nodes(
+        *(node(taints=[taint(key, "PreferNoSchedule") for key in letters]) for letters in keys)
+    )
     decision = sandbox.schedule(pod(tolerations=tolerations))
     sandbox.assert_scores(decision, {"TaintToleration": dict(zip(nodes, scores, strict=True))})
     assert decision.node == nodes[0]

@@ -105,7 +105,10 @@ def test_score_follows_crowding(
 ) -> None:
     """Under `ScheduleAnyway` the least crowded domain gets 100, and a node outside every domain gets 0."""
     zones = Zones(sandbox, counts)
-    soft = [merged(spread(WEB, zones.key, whenUnsatisfiable="ScheduleAnyway"), each) for each in constraints]
+    soft = [
+        merged(spread(WEB, zones.key, whenUnsatisfiable="ScheduleAnyway"), constraint)
+        for constraint in constraints
+    ]
     expected = dict(zip(zones.nodes.values(), scores, strict=True))
     decision = sandbox.schedule(pod(WEB, topologySpreadConstraints=soft))
     sandbox.assert_scores(decision, {"PodTopologySpread": expected})

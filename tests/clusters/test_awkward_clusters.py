@@ -1,4 +1,4 @@
-"""Healthy clusters that meddle with a guest's objects: no case fails, and nobody's pod is harmed."""
+"""Healthy clusters that meddle with kubeplace's objects: no case fails, and nobody's pod is harmed."""
 
 import json
 from contextlib import ExitStack, closing
@@ -82,7 +82,7 @@ def test_the_whole_suite_fails_nothing_and_harms_nobody(kubeplace, tmp_path):
 
 def test_no_foreign_pod_lands_and_real_nodes_stay_open(theirs, sandbox):
     [synthetic] = sandbox.nodes(node(offers={"cpu": "100"}))
-    made = theirs.api.create(awkward.homeless_pod("late"))
+    made = theirs.api.create(awkward.has_no_namespace_pod("late"))
     try:
         eventually(
             lambda: json.dumps(theirs.api.get(path_of(made))["status"]),
@@ -93,7 +93,7 @@ def test_no_foreign_pod_lands_and_real_nodes_stay_open(theirs, sandbox):
         with pytest.raises(EnvironmentFault, match="tenant/late competed"):
             sandbox.record.check_environment(AssertionError())
         with pytest.raises(ApiError, match="is a synthetic node"):
-            theirs.api.create(awkward.homeless_pod("direct", nodeName=synthetic))
+            theirs.api.create(awkward.has_no_namespace_pod("direct", nodeName=synthetic))
         binding = {"metadata": {"name": "late"}, "target": {"kind": "Node", "name": synthetic}}
         with pytest.raises(ApiError, match="is a synthetic node"):
             theirs.api.request("POST", collection("v1", "Binding", "tenant"), binding)
@@ -128,7 +128,7 @@ def test_with_no_fence_no_node_is_made(kubeplace, tmp_path):
             path_of(role), {"rules": [rule for rule in role["rules"] if "admission" not in str(rule)]}
         )
         result = kubeplace.run(*existing(old.consenting), "-k", "test_resource_scores or on_a_real_node")
-        assert "missing rights: create validatingadmissionpolicies" in result.stdout
+        assert "missing RBAC permissions: create validatingadmissionpolicies" in result.stdout
         assert result.having("passed") == {"test_required_terms_on_a_real_node"}
         assert old.ours() == []
 

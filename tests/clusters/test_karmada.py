@@ -39,11 +39,11 @@ def test_of_two_workers_one_starts_karmada_and_only_on_loopback(kubeplace):
     eventually(starts.exists, what="Karmada to start", within=PATIENCE)
     programs = kubeplace.programs()
     listeners = {
-        each.laddr.ip
+        connection.laddr.ip
         for name, process in programs.items()
         if name.startswith("karmada")
-        for each in process.net_connections()
-        if each.status == psutil.CONN_LISTEN
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
     }
     result = kubeplace.finish(running)
     assert list(result.outcomes.values()) == ["passed"] * 11, result.output

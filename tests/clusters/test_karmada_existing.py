@@ -1,4 +1,4 @@
-"""The Karmada cases as guests of a real Karmada that they did not start."""
+"""The Karmada cases on a real Karmada that they did not start."""
 
 import re
 from contextlib import ExitStack
@@ -45,13 +45,13 @@ def leftovers(theirs):
     others = f"{RUN_LABEL},{RUN_LABEL}!={theirs.federation.labels[RUN_LABEL]}"
     places = [NAMESPACES, collection("apps/v1", "Deployment")]
     found = [
-        each for api in theirs.apis.values() for at in places for each in api.items(at, labelSelector=others)
+        item for api in theirs.apis.values() for at in places for item in api.items(at, labelSelector=others)
     ]
-    found += [each for kind in (PP, CPP) for each in theirs.api.items(collection(POLICY_API, kind))]
+    found += [policy for kind in (PP, CPP) for policy in theirs.api.items(collection(POLICY_API, kind))]
     return [
-        path_of(each)
-        for each in found
-        if each["kind"] != "Namespace" or "deletionTimestamp" not in each["metadata"]
+        path_of(item)
+        for item in found
+        if item["kind"] != "Namespace" or "deletionTimestamp" not in item["metadata"]
     ]
 
 
@@ -75,8 +75,8 @@ def test_with_the_shipped_roles_the_cases_pass_and_leave_nothing(kubeplace, thei
 
 def test_the_runs_namespace_goes_to_no_member_that_was_not_named(theirs):
     def propagated():
-        sent = (each["spec"]["workload"]["manifests"][0] for each in theirs.api.items(WORKS))
-        return {name_of(each) for each in sent if each["kind"] == "Namespace"}
+        sent = (work["spec"]["workload"]["manifests"][0] for work in theirs.api.items(WORKS))
+        return {name_of(item) for item in sent if item["kind"] == "Namespace"}
 
     theirs.api.create(manifest("v1", "Namespace", "ordinary"))
     seen = eventually(
@@ -147,7 +147,7 @@ def test_a_tainted_member_is_an_error(kubeplace, theirs):
 def test_every_core_case_fails_when_a_member_keeps_the_old_copy(kubeplace, theirs):
     member = theirs.apis["east"]
     bindings = member.items(collection(ROLES, "ClusterRoleBinding"))
-    (access,) = (each for each in bindings if name_of(each).startswith("kubeplace-karmada-"))
+    (access,) = (binding for binding in bindings if name_of(binding).startswith("kubeplace-karmada-"))
     verbs = ["get", "list", "watch", "create", "update", "patch"]
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]
     member.create(manifest(ROLES, "ClusterRole", "never-delete", rules=rules))

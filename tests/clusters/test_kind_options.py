@@ -16,7 +16,7 @@ from kubeplace.clusters.binaries.catalogue import KIND
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.kind import inotify
 from kubeplace.clusters.kind.cli import kind_binary
-from kubeplace.clusters.kind.config import CONFIGS, IMAGE_VARIABLE, Recipe, is_release, stock_image
+from kubeplace.clusters.kind.config import CONFIGS, IMAGE_VARIABLE, KindConfig, is_release, stock_image
 from kubeplace.clusters.kind.target import KindTarget
 from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
@@ -98,7 +98,7 @@ def test_container_that_appears_late_is_removed_too(kubeplace, simulated_kind, e
 )
 def test_bad_input_is_named(options, complaint):
     with pytest.raises(BadInput, match=complaint):
-        Recipe.chosen(settings_from(Namespace(**{"target": "kind"} | options)))
+        KindConfig.chosen(settings_from(Namespace(**{"target": "kind"} | options)))
 
 
 def test_pytest_kinds_default_name_names_no_cluster():
@@ -123,7 +123,7 @@ def test_stock_image(wanted, image):
 def test_users_configuration_is_laid_over_ours(tmp_path):
     file = tmp_path / "kind.yaml"
     file.write_text(json.dumps({"kind": "Cluster", "nodes": [{}], "kubeadmConfigPatches": ["kind: Theirs"]}))
-    ours, theirs = (Recipe.chosen(Settings(kind=KindChoices(config=each))) for each in (None, file))
+    ours, theirs = (KindConfig.chosen(Settings(kind=KindChoices(config=layer))) for layer in (None, file))
     assert theirs.config["nodes"] == [{}]
     assert theirs.config["kubeadmConfigPatches"] == [*ours.config["kubeadmConfigPatches"], "kind: Theirs"]
     node = {"metadata": theirs.labelled_config["nodes"][0]}
@@ -153,11 +153,13 @@ def test_other_platforms_take_kind_from_the_path(monkeypatch, tmp_path):
 )
 def test_the_kind_supports_the_images_release(monkeypatch, image, kind):
     monkeypatch.setattr(Binaries, "path", lambda binaries, _: binaries.wanted_version(KIND))
-    assert kind_binary(Settings(), Recipe(image, {}).release) == kind
+    assert kind_binary(Settings(), KindConfig(image, {}).release) == kind
 
 
 def test_feature_gates_reach_the_cluster():
-    plain, gated = (Recipe.chosen(Settings(feature_gates=gates)) for gates in ({}, {"A": True, "B": False}))
+    plain, gated = (
+        KindConfig.chosen(Settings(feature_gates=gates)) for gates in ({}, {"A": True, "B": False})
+    )
     assert gated.config == plain.config | {
         "featureGates": {"A": True, "B": False},
         "runtimeConfig": {"api/all": "true"},
@@ -182,7 +184,7 @@ def simulated_proc(tmp_path, monkeypatch):
 def test_no_cluster_is_begun_without_room_for_its_watches(simulated_proc, simulated_kind, limits, remedy):
     simulated_proc(*limits)
     option, calls = simulated_kind("true")
-    settings = Settings("kind", kind=KindChoices(program=Path(option.partition("=")[2])))
+    settings = Settings("kind", kind=KindChoices(binary=Path(option.partition("=")[2])))
     with (
         closing(KindTarget(settings)) as target,
         pytest.raises(EnvironmentFault, match=f"sysctl fs.inotify.{remedy}"),

@@ -20,7 +20,7 @@ KIND = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfigura
 
 def test_a_checkout_and_the_command_give_the_same_cases_despite_a_proxy(kubeplace):
     proxies = dict.fromkeys(("HTTPS_PROXY", "https_proxy", "ALL_PROXY"), "http://127.0.0.1:1")
-    kubeplace.write("conftest.py", "raise SystemExit('the current folder is not ours to load')")
+    kubeplace.write("conftest.py", "raise SystemExit('the current directory is not ours to load')")
     kubeplace.write("pytest.ini", "[pytest]\naddopts = --no-such-option\n")
     command = kubeplace.run(*CORE, "-n2", **proxies)
     assert (command.status, len(command.having("passed"))) == (0, 15), command.output
@@ -86,7 +86,7 @@ def test_listing_starts_and_fetches_nothing(kubeplace, listing):
         (["--feature-gates=Nope=true"], None, "unrecognized feature gate: Nope"),
         (["--feature-gates=ImageVolume=true", "--target=existing"], None, "is for --target local or kind"),
         (["--kubernetes-version=latest"], None, "takes X.Y or X.Y.Z"),
-        (["--bin-dir=absent"], None, "is not a folder"),
+        (["--bin-dir=absent"], None, "is not a directory"),
         (["--kubeconfig=theirs"], None, "--kubeconfig is for --target existing"),
         (["--target=existing", "--kubeconfig="], None, "empty path"),
         (["--target=existing", "--kubeconfig=absent"], None, "cannot read the kubeconfig"),
@@ -176,13 +176,17 @@ def test_other_users_find_no_open_door(kubeplace):
     under_way(kubeplace)
     programs = kubeplace.programs()
     listening = {
-        name: [each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
+        name: [
+            connection.laddr.ip
+            for connection in process.net_connections()
+            if connection.status == psutil.CONN_LISTEN
+        ]
         for name, process in programs.items()
     }
     assert listening == {"etcd": [], "kube-apiserver": ["127.0.0.1"], "kube-scheduler": []}
-    (folder,) = kubeplace.temp.glob("kubeplace-*")
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    token = (folder / "kube-apiserver.tokens").read_text().partition(",")[0]
+    (directory,) = kubeplace.temp.glob("kubeplace-*")
+    assert stat.S_IMODE(directory.stat().st_mode) == 0o700
+    token = (directory / "kube-apiserver.tokens").read_text().partition(",")[0]
     assert not any(token in word for process in programs.values() for word in process.cmdline())
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from kubeplace.clusters.settings import Settings
 from kubeplace.explain.inputs.manifests import read_manifests
-from kubeplace.explain.inputs.snapshot import world_of
+from kubeplace.explain.inputs.snapshot import snapshot_of
 from kubeplace.explain.render import as_json, as_text
-from kubeplace.explain.simulation.simulator import Stage
+from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import HOSTNAME, having, merged, node_affinity, rule, taint
 
@@ -38,20 +38,20 @@ def avoiding(app, **term):
 
 
 @pytest.fixture(scope="module")
-def play(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("explain")
+def run(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("explain")
 
     def read(objects):
-        (folder / "given.json").write_text(json.dumps(objects))
-        return read_manifests(folder / "given.json")
+        (directory / "given.json").write_text(json.dumps(objects))
+        return read_manifests(directory / "given.json")
 
     def playing(arriving, standing, **options):
-        world = world_of(read(arriving), read(standing))
-        return stage.play(world, **options), "\n".join(world.notes.lines())
+        snapshot = snapshot_of(read(arriving), read(standing))
+        return simulator.run(snapshot, **options), "\n".join(snapshot.notes.lines())
 
-    with closing(Stage(Settings())) as stage:
-        stage.prepare()
-        stage.start()
+    with closing(Simulator(Settings())) as simulator:
+        simulator.prepare()
+        simulator.start()
         yield playing
 
 
@@ -79,7 +79,7 @@ def test_each_node_gets_its_own_reasons(play):
         node("crowded", ok | {"zone": "2"}),
         *(node(name, ok) for name in ("port", "foe", "hostile")),
         pod("twin", {"app": "web"}, nodeName="crowded"),
-        pod("listener", ports=[port], nodeName="port"),
+        pod("extender", ports=[port], nodeName="port"),
         pod("foe", {"app": "foe"}, nodeName="foe"),
         pod("hater", nodeName="hostile", affinity=avoiding("web")),
         pod("done", requests={"cpu": 4}, nodeName="fits") | {"status": {"phase": "Succeeded"}},
@@ -104,8 +104,8 @@ def test_replicas_spread_by_default_and_ties_show_as_ties(play):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod("")["spec"]}
     spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template}
     placed, _ = play([thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"], repeatable=True)
-    assert [as_json(each)["tied"] for each in placed] == [["a", "b", "c"], ["b", "c"], []]
-    assert [each.node for each in placed] == ["a", "b", "c"]
+    assert [as_json(placement)["tied"] for placement in placed] == [["a", "b", "c"], ["b", "c"], []]
+    assert [placement.node for placement in placed] == ["a", "b", "c"]
     assert as_json(placed[2])["decidedBy"] == "PodTopologySpread"
 
 
@@ -197,7 +197,7 @@ def test_a_disruption_budget_steers_preemption(play):
         thing("PodDisruptionBudget", "db", spec={"selector": selector}, status={"disruptionsAllowed": 0}),
     ]
     placed, notes = play([pod(name, requests={"cpu": 4}, priority=9) for name in ("one", "two")], standing)
-    assert [each.preempted for each in placed] == [["default/batch"], ["default/db"]]
+    assert [placement.preempted for placement in placed] == [["default/batch"], ["default/db"]]
     assert "with nothing spent" in notes
 
 
@@ -210,7 +210,7 @@ def test_a_deployment_with_its_replica_sets_and_pods_is_placed_once(play):
         dumped(workload("ReplicaSet", "web-old", 0, cpu=4), "Deployment/web"),
     ]
     placed, notes = play(everything, [node("a")])
-    assert [(each.arrival.pod.name, each.node) for each in placed] == [("web-0", "a")]
+    assert [(placement.pending.pod.name, placement.node) for placement in placed] == [("web-0", "a")]
     assert notes == "running pods were taken off their nodes, to be placed anew: default/web-abc-x"
 
 
@@ -223,7 +223,7 @@ def test_made_up_names_displace_no_other_pod(play):
         workload("StatefulSet", "db"),
     ]
     placed, _ = play([*arriving, nameless, nameless], [node("a"), unrelated])
-    assert {each.arrival.pod.name: each.node for each in placed} == {
+    assert {placement.pending.pod.name: placement.node for placement in placed} == {
         "web-deployment-0": None,
         **dict.fromkeys(("db-deployment-0", "db-0", "job", "job-2"), "a"),
     }
@@ -263,7 +263,7 @@ def test_a_cron_job_and_a_static_pod_are_placed(play):
     placed, _ = play(
         [thing("CronJob", "sum", spec={"schedule": "@daily", "jobTemplate": job}), static], [node("a")]
     )
-    assert [(each.arrival.pod.name, each.node) for each in placed] == [
+    assert [(placement.pending.pod.name, placement.node) for placement in placed] == [
         ("sum-0", "a"),
         ("sum-1", "a"),
         ("etcd", "a"),

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubeplace.explain.inputs.manifests import MAX_FILE_BYTES, read_manifests
-from kubeplace.explain.inputs.snapshot import world_of
+from kubeplace.explain.inputs.snapshot import snapshot_of
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.util.documents import parse
 
@@ -46,7 +46,7 @@ def read(tmp_path):
     ids=["bom", "powershell", "empty documents", "nulls", "json list", "typed list"],
 )
 def test_a_file_as_people_save_it_reads_as_a_clean_one(read, content):
-    assert [each.manifest for each in read(content)] == [POD]
+    assert [entry.manifest for entry in read(content)] == [POD]
 
 
 def test_unquoted_words_stay_text_only_where_text_is_wanted():
@@ -123,12 +123,12 @@ def workload(kind, **spec):
     ids=["Deployment", "StatefulSet", "Job"],
 )
 def test_a_workload_gives_the_pods_that_it_runs_at_once(read, content, names):
-    assert [each.pod.name for each in world_of(read(content), []).arrivals] == names
+    assert [pending.pod.name for pending in snapshot_of(read(content), []).pending_pods] == names
 
 
 def test_too_many_replicas_are_refused(read):
     with pytest.raises(BadInput, match="1,000,000,000 pods to place, and the limit is 1,000"):
-        world_of(read(workload("Deployment", replicas=10**9)), [])
+        snapshot_of(read(workload("Deployment", replicas=10**9)), [])
 
 
 def test_a_name_cannot_drive_the_terminal(read):

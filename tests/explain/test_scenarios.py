@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from kubeplace.explain.scenarios.expectations import world_for
+from kubeplace.explain.scenarios.expectations import snapshot_for
 from kubeplace.explain.scenarios.format import Scenario, is_scenario, read_scenarios
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import named, node, pod, priority_class
@@ -43,10 +43,10 @@ def test_a_mistake_gets_the_file_the_place_and_the_cause(tmp_path, right, wrong,
     path.write_text(FROZEN.replace(right, wrong))
     assert is_scenario(path)
     with pytest.raises(BadInput, match=re.escape(f"{path}, {said}")):
-        world_for(*read_scenarios(path))
+        snapshot_for(*read_scenarios(path))
 
 
-def test_a_folder_of_scenarios_runs_from_anywhere_and_every_kind_of_expectation_can_fail(kubeplace):
+def test_a_directory_of_scenarios_runs_from_anywhere_and_every_kind_of_expectation_can_fail(kubeplace):
     shutil.copytree(CHECKOUT / "examples", kubeplace.cwd / "mine", ignore=shutil.ignore_patterns("other-*"))
     kubeplace.write("mine/scheduler.yaml", HEAVY_AFFINITY)
     kubeplace.write("mine/template.yaml", "{{ if .Values.broken }}: [")

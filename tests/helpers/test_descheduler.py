@@ -90,7 +90,7 @@ def tenants(tmp_path_factory):
     cluster.close()
 
 
-def as_guest(kubeconfig):
+def on_existing(kubeconfig):
     return "--target=existing", f"--kubeconfig={kubeconfig}", "--allow-synthetic-nodes"
 
 
@@ -109,7 +109,7 @@ def test_with_the_shipped_role_the_cases_pass_and_a_tenants_violator_stays(kubep
     kubeconfig = tenants.user("evictor", "basic", "synthetic-nodes", "descheduler")
     tenants.before = tenants.snapshot()
 
-    result = kubeplace.run("-m", "descheduler", *as_guest(kubeconfig))
+    result = kubeplace.run("-m", "descheduler", *on_existing(kubeconfig))
     assert result.status == 0, result.output
     assert result.having("skipped") == {
         "test_system_critical_pod",
@@ -123,13 +123,13 @@ def test_with_the_shipped_role_the_cases_pass_and_a_tenants_violator_stays(kubep
         'del policy["nodeSelector"], profile["pluginConfig"][1]; '
         'plugin["args"]["namespaces"]["include"] += ["tenant"]'
     )
-    kubeplace.run(*ONE, *as_guest(kubeconfig), altered(kubeplace, unconfined))
+    kubeplace.run(*ONE, *on_existing(kubeconfig), altered(kubeplace, unconfined))
     assert tenants.api.find(path_of(merged(violator, {"metadata": identity}))) is None
 
 
 @pytest.mark.xdist_group("evictions")
 def test_without_the_role_the_cases_skip_and_name_it(kubeplace, tenants):
-    result = kubeplace.run(*ONE, *as_guest(tenants.consenting), "-rs")
+    result = kubeplace.run(*ONE, *on_existing(tenants.consenting), "-rs")
     assert result.status == 5
     assert "create pods/eviction" in result.stdout
     assert "`kubeplace rbac descheduler`" in result.stdout

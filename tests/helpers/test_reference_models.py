@@ -88,7 +88,7 @@ def test_a_difference_shrinks_to_an_example_that_replays(kubeplace):
     assert (len(example["nodes"]), len(only_pod["preferred"]), only_pod["required"]) == (2, 1, [])
     assert kubeplace.run(case, broken, option).status == 1
     assert kubeplace.run(case, option).status == 0
-    assert [each.name for each in kubeplace.cwd.iterdir()] == ["light.json"]
+    assert [path.name for path in kubeplace.cwd.iterdir()] == ["light.json"]
 
 
 @pytest.mark.parametrize("option", ["--examples=0", "--seed=soon", "--only-example=[]"])

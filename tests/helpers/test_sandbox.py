@@ -27,9 +27,9 @@ def logless():
 def test_a_pod_never_overtakes_its_nodes(logless, readable):
     """The scheduler is stopped while the nodes change, so that it hears of them late."""
     (scheduler,) = (
-        each
-        for each in psutil.Process().children()
-        if str(logless.kubeconfig.parent) in " ".join(each.cmdline()) and each.name() == "kube-scheduler"
+        child
+        for child in psutil.Process().children()
+        if str(logless.kubeconfig.parent) in " ".join(child.cmdline()) and child.name() == "kube-scheduler"
     )
     with Sandbox(logless if readable else replace(logless, roster=Roster(list))) as sandbox:
         for turn in range(3):
@@ -49,13 +49,15 @@ def test_the_roster_follows_the_real_schedulers_log(logless):
         assert not logless.roster.soon_shows(set())
 
 
-def explore(cluster, folder, check, seed=0):
+def explore(cluster, directory, check, seed=0):
     def numbers():
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries({"n": st.integers(0, 10**6)})
 
-    Explorer(cluster, CaseRecord(), examples=4, seed=seed, scratch=folder).explore("numbers", numbers, check)
+    Explorer(cluster, CaseRecord(), examples=4, seed=seed, scratch=directory).explore(
+        "numbers", numbers, check
+    )
 
 
 def test_the_seed_decides_the_examples(logless, tmp_path):

@@ -26,10 +26,10 @@ WEB = {"app": "web"}
 
 @pytest.fixture(scope="module", params=["random-ties", "first-wins", "one-thread", "other-nodes"])
 def logless(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("logless")
+    directory = tmp_path_factory.mktemp("logless")
     settings = Settings(kubernetes_version=DEFAULT_MINOR if request.param == "random-ties" else NEWEST_MINOR)
     if request.param == "other-nodes":
-        with closing(TenantsCluster(folder, release=NEWEST_MINOR)) as theirs:
+        with closing(TenantsCluster(directory, release=NEWEST_MINOR)) as theirs:
             settings = Settings("existing", kubeconfig=theirs.consenting, allow_synthetic_nodes=True)
             with closing(ExistingTarget(settings)) as target:
                 target.prepare()
@@ -37,8 +37,8 @@ def logless(request, tmp_path_factory):
         return
     if request.param == "one-thread":
         # No race between the nodes' filters is left to vary a tie.
-        (folder / "config").write_text(json.dumps(json.loads(scheduler_config()) | {"parallelism": 1}))
-        settings = replace(settings, scheduler_config=folder / "config")
+        (directory / "config").write_text(json.dumps(json.loads(scheduler_config()) | {"parallelism": 1}))
+        settings = replace(settings, scheduler_config=directory / "config")
     with closing(LocalTarget(settings)) as target:
         yield replace(target.connect(), score_log=None)
 
@@ -79,7 +79,7 @@ def test_true_scores_pass_and_any_that_is_a_point_off_fails(logless, set_up):
             sandbox.assert_scores(sandbox.schedule(manifest), {plugin: scores})
             return sandbox.record.evidence
 
-    assert claim(0, 0) is Evidence.WEIGHED
+    assert claim(0, 0) is Evidence.INFERRED
     for index in (0, -1):
         for error in (-1, 1):
             with pytest.raises(WrongBehaviour, match=r"wrong \w+ scores"):

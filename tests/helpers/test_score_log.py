@@ -53,7 +53,7 @@ def test_a_refusal_is_counted_without_the_preemption_part():
     )
     decision = Decision({"status": {"conditions": [{"type": "PodScheduled", "message": message}]}})
     assert decision.nodes_considered == 5
-    assert [decision.ruled_out(each) for each in ("a.test/gpu", "taint", "affinity", "helpful")] == [
+    assert [decision.ruled_out(reason) for reason in ("a.test/gpu", "taint", "affinity", "helpful")] == [
         1,
         1,
         3,

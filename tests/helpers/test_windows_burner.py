@@ -19,7 +19,7 @@ def powershell():
     program = require_tool("pwsh")
     quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
     with ProcessGroup() as group:
-        env = os.environ | quiet | {"HOME": str(group.folder), "TMPDIR": str(group.folder)}
+        env = os.environ | quiet | {"HOME": str(group.directory), "TMPDIR": str(group.directory)}
         yield lambda script: psutil.Process(
             group.spawn("pwsh", [program, *WINDOWS.shell[1:], script], env).child.pid
         )
@@ -50,7 +50,9 @@ def test_witness_burns_at_the_lowest_priority(powershell):
 
     def wants_cpu():
         with suppress(psutil.NoSuchProcess):
-            return any(psutil.Process(each.id).status() == psutil.STATUS_RUNNING for each in shell.threads())
+            return any(
+                psutil.Process(thread.id).status() == psutil.STATUS_RUNNING for thread in shell.threads()
+            )
         return True  # a thread ended as it was looked at
 
     # On a busy machine it gets next to no CPU to show, by design.

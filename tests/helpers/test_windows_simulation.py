@@ -59,12 +59,12 @@ POOLS = {
 
 
 class Simulation:
-    def __init__(self, folder):
-        self.folder = folder
-        self.target = LocalTarget(Settings(), ["--authorization-mode=RBAC", tunnel_flag(folder)])
+    def __init__(self, directory):
+        self.directory = directory
+        self.target = LocalTarget(Settings(), ["--authorization-mode=RBAC", tunnel_flag(directory)])
         self.cluster = replace(self.target.connect(), lacks={})
         self.api = self.cluster.api
-        self.kubelets = self.target.cleanup.enter_context(closing(SimulatedKubelets(self.api, folder)))
+        self.kubelets = self.target.cleanup.enter_context(closing(SimulatedKubelets(self.api, directory)))
 
     def options_for(self, *levels):
         """Those of a run whose user holds only these shipped roles."""
@@ -81,15 +81,15 @@ class Simulation:
             )
         config = json.loads(self.cluster.kubeconfig.read_text())
         config["users"][0]["user"]["as"] = user
-        (self.folder / user).write_text(json.dumps(config))
-        return "--target=existing", f"--kubeconfig={self.folder / user}"
+        (self.directory / user).write_text(json.dumps(config))
+        return "--target=existing", f"--kubeconfig={self.directory / user}"
 
 
 @pytest.fixture(scope="module")
 def simulation():
-    # Not pytest's own folder, whose path can be too long for a socket.
-    with tempfile.TemporaryDirectory() as folder:
-        running = Simulation(Path(folder))
+    # Not pytest's own directory, whose path can be too long for a socket.
+    with tempfile.TemporaryDirectory() as directory:
+        running = Simulation(Path(directory))
         with closing(running.target):
             yield running
 
@@ -170,7 +170,7 @@ def test_pool_scales_from_zero(simulation, corner, monkeypatch):
     with ThreadPoolExecutor(1) as background:
         starting = background.submit(late.start, ["0.5"])
         eventually(
-            lambda: [each["status"].get("conditions") for each in simulation.api.items(corner.pods.path)],
+            lambda: [burner["status"].get("conditions") for burner in simulation.api.items(corner.pods.path)],
             any,
             what="the scheduler to refuse the burner",
             within=PATIENCE,
@@ -212,7 +212,7 @@ def test_a_full_node_is_passed_over_and_one_that_closes_voids_the_case(simulatio
     real = RealNodes(corner, "windows", {"pick": "yes"}, WINDOWS.taints)
     with pytest.raises(Unavailable, match="room for a pod; there are 1"):
         real.pick(2)
-    assert [name_of(each) for each in real.pick(1)] == ["pick-b"]
+    assert [name_of(picked) for picked in real.pick(1)] == ["pick-b"]
     assert real.schedule(pod()).pod["spec"]["activeDeadlineSeconds"] == 3600
     check = corner.record.checks[-1]
     check()  # the case's own pod may take the last place

@@ -37,7 +37,10 @@ def test_the_nightly_jobs_options_are_accepted(kubeplace, target):
 
 def test_every_option_and_command_is_listed(kubeplace):
     ours = kubeplace("run", "--help").stdout.partition("\nkubeplace:\n")[2].partition("\n\n")[0]
-    names = [*re.findall(r"^  (--[\w-]+)", ours, re.MULTILINE), *(f"kubeplace {each}" for each in COMMANDS)]
+    names = [
+        *re.findall(r"^  (--[\w-]+)", ours, re.MULTILINE),
+        *(f"kubeplace {command}" for command in COMMANDS),
+    ]
     assert "--target" in names
     assert [name for name in names if f"`{name}`" not in (DOCS / "options.md").read_text()] == []
 
@@ -49,4 +52,6 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]

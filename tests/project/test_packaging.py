@@ -20,8 +20,8 @@ MAY_IMPORT = {
 }
 
 
-def imports_of(folder):
-    for path in (CHECKOUT / folder).rglob("*.py"):
+def imports_of(directory):
+    for path in (CHECKOUT / directory).rglob("*.py"):
         for statement in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(statement, ast.Import):
                 yield from ((path, alias.name) for alias in statement.names)
@@ -29,17 +29,22 @@ def imports_of(folder):
                 yield from ((path, f"{statement.module}.{alias.name}") for alias in statement.names)
 
 
-@pytest.mark.parametrize("folder", SOURCE)
-def test_imports_run_one_way(folder):
-    forbidden = tuple(f"kubeplace.{other}" for other in set(SOURCE) - MAY_IMPORT[folder])
-    forbidden += ("pytest.", "_pytest.") if folder in ("helpers", "clusters", "explain") else ()
-    assert [(path, name) for path, name in imports_of(folder) if f"{name}.".startswith(forbidden)] == []
+@pytest.mark.parametrize("directory", SOURCE)
+def test_imports_run_one_way(directory):
+    forbidden = tuple(f"kubeplace.{other}" for other in set(SOURCE) - MAY_IMPORT[directory])
+    forbidden += ("pytest.", "_pytest.") if directory in ("helpers", "clusters", "explain") else ()
+    assert [(path, name) for path, name in imports_of(directory) if f"{name}.".startswith(forbidden)] == []
 
 
 def test_one_module_uses_pytest_kind():
     assert (
         len(
-            {path for folder in SOURCE for path, name in imports_of(folder) if name.startswith("pytest_kind")}
+            {
+                path
+                for directory in SOURCE
+                for path, name in imports_of(directory)
+                if name.startswith("pytest_kind")
+            }
         )
         == 1
     )
@@ -61,14 +66,16 @@ def test_help_imports_nothing_heavy():
 def test_installed_from_a_git_url_it_holds_every_file_and_runs_anywhere(kubeplace, tmp_path):
     """pip builds a wheel from the repository and installs that."""
     repository, venv = tmp_path / "repository", tmp_path / "venv"
-    for folder in SOURCE:
-        shutil.copytree(CHECKOUT / folder, repository / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for directory in SOURCE:
+        shutil.copytree(
+            CHECKOUT / directory, repository / directory, ignore=shutil.ignore_patterns("__pycache__")
+        )
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(CHECKOUT / name, repository)
     shipped = {
         path.relative_to(repository)
-        for folder in SOURCE
-        for path in (repository / folder).rglob("*")
+        for directory in SOURCE
+        for path in (repository / directory).rglob("*")
         if path.is_file()
     }
     for command in (
@@ -82,11 +89,11 @@ def test_installed_from_a_git_url_it_holds_every_file_and_runs_anywhere(kubeplac
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     (packages,) = venv.glob("lib/*/site-packages")
     # The dependencies are borrowed from this environment, behind the new one's own kubeplace.
-    borrowed = [each for each in sys.path if each.endswith("site-packages")] or site.getsitepackages()
+    borrowed = [entry for entry in sys.path if entry.endswith("site-packages")] or site.getsitepackages()
     (packages / "dependencies.pth").write_text("\n".join(borrowed))
 
     assert {path for path in shipped if not (packages / "kubeplace" / path).exists()} == set()
-    assert not any((packages / folder).exists() for folder in SOURCE)
+    assert not any((packages / directory).exists() for directory in SOURCE)
     result = kubeplace.run("-m", "core and node_affinity", program=[venv / "bin/kubeplace"])
     assert result.status == 0, result.output
     assert f"rootdir: {packages}/kubeplace" in result.stdout

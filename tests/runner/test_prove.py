@@ -20,7 +20,7 @@ def test_only_a_failure_catches(verdict):
 
 
 @pytest.mark.parametrize(
-    ("baseline", "sabotaged", "status", "said"),
+    ("baseline", "mutated", "status", "said"),
     [
         (results(a="passed", b="skipped"), results(a="failed"), 0, "b: not proved, as it cannot run here"),
         (results(a="passed", b="passed"), results(a="failed"), 1, "b: NOTHING MADE IT FAIL"),
@@ -30,13 +30,13 @@ def test_only_a_failure_catches(verdict):
         (results(a="skipped"), results(a="failed"), 5, "no selected case can run"),
     ],
 )
-def test_exit_status_of_simulated_runs(monkeypatch, capsys, baseline, sabotaged, status, said):
-    monkeypatch.setattr(Trials, "run", lambda _, cases, sabotage=None: sabotaged if sabotage else baseline)
+def test_exit_status_of_simulated_runs(monkeypatch, capsys, baseline, mutated, status, said):
+    monkeypatch.setattr(Trials, "run", lambda _, cases, mutation=None: mutated if mutation else baseline)
     assert prove.main([]) == status
     assert said in capsys.readouterr().out
 
 
-def test_a_real_sabotage_is_caught_and_one_out_of_sight_survives(kubeplace):
+def test_a_real_mutation_is_caught_and_one_out_of_sight_survives(kubeplace):
     # No pod in the one-container row has a sidecar.
     result = kubeplace("prove", "--only=no-gates,no-sidecars", "-k", "gates_hold or extended-resource")
     assert result.status == 1, result.output
@@ -48,8 +48,8 @@ def test_a_real_sabotage_is_caught_and_one_out_of_sight_survives(kubeplace):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["--only=no-such"], "no sabotage called 'no-such'"),
-        (["--only=no-cpu-limits"], "--target local has no sabotage called 'no-cpu-limits'"),
+        (["--only=no-such"], "no mutation called 'no-such'"),
+        (["--only=no-cpu-limits"], "--target local has no mutation called 'no-cpu-limits'"),
         (["--target=existing"], "invalid choice: 'existing'"),
         (["--jobs=0"], "--jobs takes a number above 0"),
         (["--kubernetes-version=1.2"], "Kubernetes 1.2 is too old"),

@@ -89,7 +89,11 @@ def test_a_failure_saves_what_explains_it_and_a_command_that_reruns_it(mixed, ku
     driver, result = mixed
     failed = named(result)["test_fails"]
     saved = {Path(name).name: (result.junit.parent / name).read_text() for name in failed["diagnostics"]}
-    assert [each["kind"] for each in yaml.safe_load_all(saved["objects.yaml"])] == ["Node", "Node", "Pod"]
+    assert [saved_object["kind"] for saved_object in yaml.safe_load_all(saved["objects.yaml"])] == [
+        "Node",
+        "Node",
+        "Pod",
+    ]
     assert "managedFields" not in saved["objects.yaml"]
     assert "Plugin scored node for pod" in saved["scheduler-lines.log"]
     _, _, *arguments = shlex.split(saved["rerun.sh"])
@@ -225,10 +229,10 @@ def test_an_entry_matches_whole_parts_of_an_id(entry, matched):
 
 def test_a_second_run_removes_the_first_ones_diagnostics_and_nothing_else(kubeplace):
     kubeplace.write("test_mixed.py", CASES)
-    folder = kubeplace.run("test_mixed.py::test_hostile").junit.parent
-    (folder / "diagnostics/mine.txt").touch()
+    directory = kubeplace.run("test_mixed.py::test_hostile").junit.parent
+    (directory / "diagnostics/mine.txt").touch()
     kubeplace.run("test_mixed.py::test_skips")
-    assert [path.name for path in (folder / "diagnostics").rglob("*")] == ["mine.txt"]
+    assert [path.name for path in (directory / "diagnostics").rglob("*")] == ["mine.txt"]
 
 
 @pytest.mark.parametrize(

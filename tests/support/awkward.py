@@ -1,4 +1,4 @@
-"""What healthy clusters do to a guest's objects, as simulated controllers on a real control plane."""
+"""What healthy clusters do to kubeplace's objects, as simulated controllers on a real control plane."""
 
 import threading
 from contextlib import contextmanager, suppress
@@ -60,7 +60,7 @@ def webhook(api, resources, edit):
             yield
         finally:
             api.delete(
-                "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubeplace-sabotage"
+                "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kubeplace-mutation"
             )
             heard = threading.Event()
             hook._heard = heard
@@ -106,7 +106,7 @@ def occasional_blips(api, every):
     return on_each_new(api, NODES, act)
 
 
-def homeless_pod(name, **spec):
+def tolerant_pod(name, **spec):
     """Somebody's pod that tolerates everything, and by default fits only on a large synthetic node."""
     built = pod(
         **{"containers": [container(image="shop:1", requests={"cpu": "5"})], "tolerations": ANYWHERE} | spec
@@ -122,8 +122,8 @@ def waiting_tenants(api):
         "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [not_real]}}
     }
     made = [
-        api.create(homeless_pod("large")),
-        api.create(homeless_pod("modest", containers=[container(image="shop:1")], affinity=affinity)),
+        api.create(tolerant_pod("large")),
+        api.create(tolerant_pod("modest", containers=[container(image="shop:1")], affinity=affinity)),
     ]
     try:
         yield
@@ -142,7 +142,7 @@ def passing_tenants(api):
 
     def churn():
         for number in count():
-            made = api.create(homeless_pod(f"passing-{number}", containers=[container(image="shop:1")]))
+            made = api.create(tolerant_pod(f"passing-{number}", containers=[container(image="shop:1")]))
             stopping = stop.wait(0.3)
             api.delete(path_of(made))
             if stopping:

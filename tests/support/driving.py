@@ -55,10 +55,14 @@ class Result:
 
 
 class Driver:
-    """Runs commands in an empty folder, with a temporary folder of their own so that leftovers show."""
+    """Runs commands in an empty directory, with a temporary directory of their own so that leftovers show."""
 
-    def __init__(self, folder):
-        self.cwd, self.temp, self.junit = folder / "cwd", folder / "temp", folder / "report/junit.xml"
+    def __init__(self, directory):
+        self.cwd, self.temp, self.junit = (
+            directory / "cwd",
+            directory / "temp",
+            directory / "report/junit.xml",
+        )
         self.cwd.mkdir()
         self.temp.mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
@@ -98,7 +102,7 @@ class Driver:
         return path
 
     def programs(self):
-        """The live processes that work in this driver's temporary folder, by name."""
+        """The live processes that work in this driver's temporary directory, by name."""
         return {
             process.info["name"]: process
             for process in psutil.process_iter(["name", "cwd"])

@@ -25,7 +25,7 @@ _USUAL_CONTROLLERS = "--controllers=namespace,workStatus,bindingStatus"
 class TheirKarmada:
     """Its `kubeconfig` has the contexts `hub`, `east` and `west`, each with only the shipped role."""
 
-    def __init__(self, folder):
+    def __init__(self, directory):
         self.cleanup, binaries = ExitStack(), Binaries(Settings())
         group = self.cleanup.enter_context(ProcessGroup())
         start_etcd(group, binaries.path("etcd"))
@@ -35,7 +35,7 @@ class TheirKarmada:
             member.wait_until_serving()
         # Given members, it makes itself an account in each, as it does on kind.
         self.plane = LocalKarmada(
-            binaries, self.cleanup, (), [each.kubeconfig for each in members], _WITH_RBAC
+            binaries, self.cleanup, (), [member.kubeconfig for member in members], _WITH_RBAC
         )
         self.federation = self.plane.connect()
         self.federation.watch(self.cleanup)
@@ -60,7 +60,7 @@ class TheirKarmada:
                 *("--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"),
             ],
         )
-        self.kubeconfig = folder / "kubeconfig"
+        self.kubeconfig = directory / "kubeconfig"
         self._write_kubeconfig([self.plane.apiserver, *members])
 
     def restart_controllers(self, *flags):
@@ -85,7 +85,7 @@ class TheirKarmada:
                 role = api.create(yaml.safe_load((RBAC / f"{level}.yaml").read_bytes()))
                 api.create(binding(level, name_of(role), "guest"))
             token = api.request("POST", f"{path_of(account)}/token", {"spec": {}})["status"]["token"]
-            cluster = {"server": server.url, "certificate-authority": str(server.keys.authority)}
+            cluster = {"server": server.url, "certificate-authority": str(server.keys.ca)}
             config["clusters"].append({"name": name, "cluster": cluster})
             config["users"].append({"name": name, "user": {"token": token}})
             config["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})

@@ -23,7 +23,7 @@ class ImageRegistry:
         self.crane_binary = Binaries(Settings()).path("crane")
         self._group = ProcessGroup()
         self.address = f"127.0.0.1:{self._group.port()}"
-        self._store = self._group.folder / "store"
+        self._store = self._group.directory / "store"
         config = {
             "version": 0.1,
             "storage": {"filesystem": {"rootdirectory": str(self._store)}},

@@ -36,7 +36,7 @@ class QuietHandler(BaseHTTPRequestHandler):
 
 def relay(apiserver, intercept):
     """`intercept(method, path, body)` may act, and may return a status to answer in the server's place."""
-    context = ssl.create_default_context(cafile=apiserver.keys.authority)
+    context = ssl.create_default_context(cafile=apiserver.keys.ca)
 
     class Relay(QuietHandler):
         protocol_version = "HTTP/1.1"

@@ -45,8 +45,8 @@ class Behaviour:
     state: dict = field(default_factory=lambda: {"running": {}})
 
 
-def tunnel_flag(folder):
-    transport = {"uds": {"udsName": str(folder / "tunnel")}}
+def tunnel_flag(directory):
+    transport = {"uds": {"udsName": str(directory / "tunnel")}}
     config = {
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",
@@ -54,19 +54,19 @@ def tunnel_flag(folder):
             {"name": "cluster", "connection": {"proxyProtocol": "HTTPConnect", "transport": transport}}
         ],
     }
-    (folder / "egress.json").write_text(json.dumps(config))
-    return f"--egress-selector-config-file={folder / 'egress.json'}"
+    (directory / "egress.json").write_text(json.dumps(config))
+    return f"--egress-selector-config-file={directory / 'egress.json'}"
 
 
 class SimulatedKubelets:
-    def __init__(self, api, folder):
+    def __init__(self, api, directory):
         self._api = api
         self._behaviours, self._names = {}, {}
         self._summaries = Counter()
         self.seen = {}
         """Every pod that came to one of the nodes, by its path."""
         self._stopped = threading.Event()
-        self._server = socketserver.ThreadingUnixStreamServer(str(folder / "tunnel"), self._handler())
+        self._server = socketserver.ThreadingUnixStreamServer(str(directory / "tunnel"), self._handler())
         self._server.daemon_threads, self._server.handle_error = True, lambda *_: None
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         threading.Thread(target=self._run_pods, daemon=True).start()
@@ -95,7 +95,7 @@ class SimulatedKubelets:
 
     def _pods(self):
         everyone = self._api.items(collection("v1", "Pod"))
-        return [each for each in everyone if each["spec"].get("nodeName") in self._behaviours]
+        return [pod for pod in everyone if pod["spec"].get("nodeName") in self._behaviours]
 
     def _run_pods(self):
         while not self._stopped.wait(0.1):
@@ -108,7 +108,7 @@ class SimulatedKubelets:
         on = pod["spec"]["nodeName"]
         behaviour = self._behaviours[on]
         restarts = int(bool(behaviour.restarts) and self._summaries[on] >= 2)
-        if [each["restartCount"] for each in pod["status"].get("containerStatuses", [])] == [restarts]:
+        if [status["restartCount"] for status in pod["status"].get("containerStatuses", [])] == [restarts]:
             return
         main = {
             "name": "main",
@@ -150,14 +150,14 @@ class SimulatedKubelets:
                 "memory": memory,
             }
 
-        pods = [each for each in self._pods() if each["spec"]["nodeName"] == name and behaviour.listed]
+        pods = [pod for pod in self._pods() if pod["spec"]["nodeName"] == name and behaviour.listed]
         return {
             "node": {
                 "nodeName": name,
                 "systemContainers": [{"name": "pods", "cpu": {"time": time, "usageCoreNanoSeconds": 0}}],
                 "cpu": {"time": time, "usageNanoCores": 0, "usageCoreNanoSeconds": elapsed * 10**9},
             },
-            "pods": [stats(each) for each in sorted(pods, key=name_of)],
+            "pods": [stats(pod) for pod in sorted(pods, key=name_of)],
         }
 
     def _handler(self):

@@ -54,10 +54,13 @@ def existing(kubeconfig, consent=True):
 
 
 class TenantsCluster:
-    def __init__(self, folder, scheduler_config=None, release=None):
-        self.folder = folder
-        (folder / "admission.json").write_text(json.dumps(_POD_SECURITY))
-        flags = ["--authorization-mode=RBAC", f"--admission-control-config-file={folder / 'admission.json'}"]
+    def __init__(self, directory, scheduler_config=None, release=None):
+        self.directory = directory
+        (directory / "admission.json").write_text(json.dumps(_POD_SECURITY))
+        flags = [
+            "--authorization-mode=RBAC",
+            f"--admission-control-config-file={directory / 'admission.json'}",
+        ]
         self.target = LocalTarget(
             Settings(kubernetes_version=release, scheduler_config=scheduler_config), flags
         )
@@ -91,27 +94,27 @@ class TenantsCluster:
         config = json.loads(self.target.apiserver.kubeconfig.read_text())
         config["users"][0]["user"] = user
         config["clusters"][0]["cluster"] |= cluster
-        (self.folder / name).write_text(json.dumps(config))
-        return self.folder / name
+        (self.directory / name).write_text(json.dumps(config))
+        return self.directory / name
 
     def snapshot(self):
         """Every object's version. A budget's is its generation, since its controller writes its status."""
         return {
-            path_of(each): each["metadata"][
+            path_of(item): item["metadata"][
                 "generation" if kind == "PodDisruptionBudget" else "resourceVersion"
             ]
             for api_version, kind in _KINDS
-            for each in items_of(self.api.find(collection(api_version, kind)) or _NOTHING)
-            if each["metadata"].get("namespace") != "kube-system"
+            for item in items_of(self.api.find(collection(api_version, kind)) or _NOTHING)
+            if item["metadata"].get("namespace") != "kube-system"
         }
 
     def ours(self):
         """What kubeplace has in the cluster and has not asked to have deleted."""
         found = [*self.api.items(NAMESPACES), *self.api.items(NODES)]
         return [
-            name_of(each)
-            for each in found
-            if name_of(each).startswith("kubeplace-") and "deletionTimestamp" not in each["metadata"]
+            name_of(item)
+            for item in found
+            if name_of(item).startswith("kubeplace-") and "deletionTimestamp" not in item["metadata"]
         ]
 
     def assert_as_before(self):

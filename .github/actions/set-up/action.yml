@@ -1,8 +1,8 @@
 name: Set up kubeplace
-description: Installs kubeplace, and restores the programs that it fetches or builds.
+description: Installs kubeplace, and restores the binaries that it fetches or builds.
 inputs:
   cache:
-    description: A name for the set of programs that the job uses. With none, nothing is cached.
+    description: A name for the set of binaries that the job uses. With none, nothing is cached.
     default: ""
 runs:
   using: composite
@@ -17,6 +17,6 @@ runs:
       uses: actions/cache@v6
       with:
         path: ~/.cache/kubeplace/programs
-        key: programs-${{ hashFiles('clusters/binaries/*.toml') }}-${{ inputs.cache }}
+        key: binaries-${{ hashFiles('clusters/binaries/*.toml') }}-${{ inputs.cache }}
         # Another job's set has at least the descheduler and Karmada, which are slow to build.
-        restore-keys: programs-${{ hashFiles('clusters/binaries/*.toml') }}-
+        restore-keys: binaries-${{ hashFiles('clusters/binaries/*.toml') }}-

@@ -1,5 +1,5 @@
 # What the CPU cases need beside kubeplace-basic: each kubelet's stats summary.
-# This right also allows running commands in any container, so grant it with care.
+# This permission also allows running commands in any container, so grant it with care.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -2,7 +2,7 @@
 # Usage (as root): build-node-image.sh BIN_DIR IMAGE OUTPUT.tar [DEBIAN_MIRROR]
 #
 # Writes a kind node image of that name as an archive for `docker load`.
-# BIN_DIR holds the Kubernetes programs and etcd. Needs no Docker engine.
+# BIN_DIR holds the Kubernetes binaries and etcd. Needs no Docker engine.
 set -euo pipefail
 [ $# -ge 3 ] || { echo "usage: $0 BIN_DIR IMAGE OUTPUT.tar [DEBIAN_MIRROR]" >&2; exit 2; }
 here=$(dirname "$(realpath "$0")")
@@ -22,7 +22,7 @@ work=$(mktemp -d "$output.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
 root=$work/root
 
-# pack FOLDER TAG ARCHIVE [JSON_FIELDS]: a one-layer image in `docker save` format.
+# pack DIRECTORY TAG ARCHIVE [JSON_FIELDS]: a one-layer image in `docker save` format.
 pack() {
     tar -C "$1" --numeric-owner -cf "$work/layer.tar" .
     local digest
@@ -59,11 +59,11 @@ chroot "$work/busybox" /bin/busybox --install -s /bin
 pack "$work/busybox" localhost/busybox:local "$images/all/busybox.tar" '"Cmd": ["sh"]'
 pack "$work/busybox" localhost/pause:local "$images/all/pause.tar" '"Entrypoint": ["sleep", "inf"]'
 for name in kube-{apiserver,controller-manager,scheduler}:"$version" etcd:"$etcd_version"; do
-    program=${name%:*}
-    install -D "$bin/$program" "$work/$program/bin/$program"
-    # ldd calls these programs static, but most of them still name a loader.
-    chroot "$root" sh -c 'tar -ch lib*/ld-linux*.so.*' | tar -C "$work/$program" -x
-    pack "$work/$program" "localhost/$name" "$images/control-plane/$program.tar"
+    binary=${name%:*}
+    install -D "$bin/$binary" "$work/$binary/bin/$binary"
+    # ldd calls these binaries static, but most of them still name a loader.
+    chroot "$root" sh -c 'tar -ch lib*/ld-linux*.so.*' | tar -C "$work/$binary" -x
+    pack "$work/$binary" "localhost/$name" "$images/control-plane/$binary.tar"
 done
 
 pack "$root" "$image" "$output" \

@@ -19,7 +19,7 @@ engine='' command='' pass_on=TERM
 export DOCKER_HOST=unix://$state/docker.sock DOCKER_CONFIG=$state/client
 unset DOCKER_CONTEXT
 
-# kind mounts /lib/modules, and Docker creates that folder if it is missing.
+# kind mounts /lib/modules, and Docker creates that directory if it is missing.
 [ -e /lib/modules ] && had_modules=yes || had_modules=no
 
 # Left in place, kind's nodes would restart with the next engine.

@@ -1,4 +1,4 @@
-"""Building programs from Go modules: the real Go, with simulated modules from a registry in a folder."""
+"""Building programs from Go modules: the real Go, with simulated modules from a registry in a directory."""
 
 import json
 import re
@@ -35,17 +35,17 @@ TWO_CASES = ("-k", "test_strategy_off or test_affinity_met")
 class Registry:
     """Points a driver at an empty cache, and at no modules but those published here."""
 
-    def __init__(self, kubeplace, folder):
-        self.folder, self.bin, self.calls = folder / "registry", folder / "bin", folder / "calls"
+    def __init__(self, kubeplace, directory):
+        self.directory, self.bin, self.calls = directory / "registry", directory / "bin", directory / "calls"
         self.bin.mkdir()
         self.go = require_tool("go")
         self.wrap_go()
         for name in ("etcd", "kube-apiserver", "kube-scheduler"):
             (self.bin / name).symlink_to(Binaries(Settings()).path(name))
         kubeplace.env |= {
-            "KUBEPLACE_CACHE": str(folder / "cache"),
-            "GOMODCACHE": str(folder / "modules"),
-            "GOPROXY": self.folder.as_uri(),
+            "KUBEPLACE_CACHE": str(directory / "cache"),
+            "GOMODCACHE": str(directory / "modules"),
+            "GOPROXY": self.directory.as_uri(),
             "GOSUMDB": "off",
         }
         word = {"go.mod": "module example.invalid/word\n", "w.go": 'package word\nconst Word = "replaced"\n'}
@@ -58,11 +58,11 @@ class Registry:
         (self.bin / "go").chmod(0o755)
 
     def publish(self, module, version, files):
-        folder = self.folder / module / "@v"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{version}.info").write_text(json.dumps({"Version": version}))
-        (folder / f"{version}.mod").write_text(files["go.mod"])
-        with zipfile.ZipFile(folder / f"{version}.zip", "w") as archive:
+        directory = self.directory / module / "@v"
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / f"{version}.info").write_text(json.dumps({"Version": version}))
+        (directory / f"{version}.mod").write_text(files["go.mod"])
+        with zipfile.ZipFile(directory / f"{version}.zip", "w") as archive:
             for name, text in files.items():
                 archive.writestr(f"{module}@{version}/{name}", text)
 
@@ -84,7 +84,7 @@ def registry(kubeplace, tmp_path):
 def test_two_runs_at_once_share_one_build_with_the_replacement_and_the_version(kubeplace, registry):
     registry.publish(DESCHEDULER.module, "v0.0.1", SOURCES)
     started = [kubeplace.start(*registry.fetch(into=name)) for name in ("one", "two")]
-    results = [kubeplace.finish(each) for each in started]
+    results = [kubeplace.finish(process) for process in started]
     assert [result.status for result in results] == [0, 0], results
     assert registry.times("build") == 1
     assert "building descheduler v0.0.1" in "".join(result.stderr for result in results)
