@@ -7,9 +7,7 @@ from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.waiting import Deadline
-
-CYCLE = Deadline("descheduling", 60)
+from kubeplace.helpers.util.deadlines import DESCHEDULING
 
 
 class DeschedulerBinary:
@@ -24,11 +22,9 @@ class DeschedulerBinary:
         # The environment is inherited: the kubeconfig's exec plugin or proxy may depend on it.
         process = self._group.spawn("descheduler", [self._path, *flags])
         try:
-            if not process.ends_within(CYCLE.seconds):
-                raise EnvironmentFault(
-                    f"the descheduler did not finish a cycle in {CYCLE.seconds:g} s (see --timeout-scale): "
-                    f"{process.last_error_line()}"
-                )
+            if not process.ends_within(DESCHEDULING.seconds):
+                late = f"did not finish a cycle in {DESCHEDULING.seconds:g} s (see --timeout-scale)"
+                raise EnvironmentFault(f"the descheduler {late}: {process.last_error_line()}")
             if process.child.returncode != 0:
                 raise EnvironmentFault(f"the {process.ending()}")
             return process.log.read_text(errors="replace")

@@ -1,5 +1,6 @@
 """Child processes and private files that cannot outlive this process, even if it is killed outright."""
 
+import logging
 import re
 import secrets
 import socket
@@ -8,12 +9,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from kubeplace.helpers.errors import ClusterDown
 
+_log = logging.getLogger(__name__)
 # Leads the children's process group, and wakes when our end of its input closes, for whatever reason.
 # The hang-up stops the writers before their directory goes; the kill ends any that ignored it.
 _JANITOR = 'trap "" HUP INT TERM; read -r _; kill -HUP 0; rm -rf -- "$0" || rm -rf -- "$0"; kill -KILL 0'
@@ -28,13 +31,13 @@ class Process:
     log: Path
 
     def last_error_line(self) -> str:
-        """The log line most likely to say why the binary stopped."""
+        """The log line most likely to say why the process stopped."""
         lines = [line for line in self.log_tail().splitlines() if line.strip()]
         complaints = [line for line in lines if _COMPLAINT.search(line)]
         return _KLOG_PREFIX.sub("", (complaints or lines or ["it printed nothing"])[-1])
 
     def ending(self) -> str:
-        """How a binary that has ended did so."""
+        """How a process that has ended did so."""
         status = self.child.returncode
         if status < 0:
             return f"{self.name} was killed by signal {-status}"
@@ -46,11 +49,9 @@ class Process:
             return stream.read().decode(errors="replace")
 
     def ends_within(self, seconds: float) -> bool:
-        # Given a time limit, `wait` polls, and hears of the end up to 50 ms late.
-        waiter = threading.Thread(target=self.child.wait, daemon=True)
-        waiter.start()
-        waiter.join(seconds)
-        return not waiter.is_alive()
+        with suppress(subprocess.TimeoutExpired):
+            self.child.wait(seconds)
+        return self.child.returncode is not None
 
     def kill(self) -> None:
         self.child.kill()
@@ -58,9 +59,9 @@ class Process:
 
 
 class ProcessGroup:
-    """A directory that only this user can enter, and the binaries that work in it.
+    """A directory that only this user can enter, and the processes that work in it.
 
-    The binaries are outside the terminal's process group, so Ctrl-C leaves them up for the clean-up.
+    They are outside the terminal's process group, so Ctrl-C leaves them up for the clean-up.
     """
 
     def __init__(self) -> None:
@@ -80,7 +81,7 @@ class ProcessGroup:
     def spawn(
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
     ) -> Process:
-        """Start a binary whose end is the caller's business. Its output goes to `<name>.log`."""
+        """Start a process whose end is the caller's business. Its output goes to `<name>.log`."""
         log = self.directory / f"{name}.log"
         with self._starting:
             if self._closed:
@@ -98,10 +99,11 @@ class ProcessGroup:
                     )
             except OSError as error:
                 raise ClusterDown(f"{name} would not start: {error}") from None
+        _log.debug("started %s as process %d, with its output in %s", name, child.pid, log)
         return Process(name, child, log)
 
     def serve(self, name: str, command: Sequence[str | Path]) -> Process:
-        """Start a binary that must keep running. It inherits no proxy or `ETCD_*` variable."""
+        """Start a process that must keep running. It inherits no proxy or `ETCD_*` variable."""
         # Collecting garbage less often shortens the start-up.
         self.services[name] = self.spawn(name, command, {"GOGC": "400"})
         return self.services[name]
@@ -122,7 +124,7 @@ class ProcessGroup:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        """Run a binary to its end in the current directory, keeping its output out of any file."""
+        """Run a command to its end in the current directory, keeping its output out of any file."""
         return subprocess.run(
             command,
             stdin=subprocess.DEVNULL,

@@ -17,7 +17,7 @@ TARGETS = frozendict(
 
 
 class Target(ABC):
-    """The main process calls `prepare` once. Each process that runs cases calls `start`, then `connect`."""
+    """Where cases run. The main process calls `prepare` once, and each process that runs cases `connect`."""
 
     def __init__(self, settings: Settings) -> None:
         """Check the settings, raising BadInput, and do nothing else."""
@@ -29,12 +29,6 @@ class Target(ABC):
     @abstractmethod
     def prepare(self) -> str:
         """Do what all workers share, such as fetching binaries. Returns a line for the run's header."""
-
-    def start(self) -> None:  # noqa: B027 (most targets have nothing to do here)
-        """Begin whatever can go on in the background while Python imports."""
-
-    def stand_by(self) -> None:  # noqa: B027
-        """Undo `start`, for no case is known to need the cluster. One that asks after all starts it anew."""
 
     @abstractmethod
     def connect(self) -> Cluster:
@@ -49,7 +43,7 @@ class Target(ABC):
         return {}
 
     def export_logs(self) -> Path | None:
-        """After a failure, save the whole logs of what this process brought up, and return their directory."""
+        """After a failure, save the whole logs of what this process brought up, and say where."""
         return None
 
     def close(self) -> None:

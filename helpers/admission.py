@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from kubeplace.helpers.errors import Unavailable, WrongBehaviour
 from kubeplace.helpers.kube.client import ApiError
 
+__all__ = ["not_yet", "refused", "skip_if_forbidden"]
+
 __tracebackhide__ = True
 
 

@@ -6,7 +6,10 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.waiting import SCHEDULING, eventually
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import eventually
+
+__all__ = ["budget", "create_counted"]
 
 __tracebackhide__ = True
 

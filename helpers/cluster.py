@@ -11,13 +11,14 @@ from kubeplace.helpers.errors import NewerThanRelease, Unavailable
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.discovery import Discovery
 from kubeplace.helpers.kube.feature_gates import FeatureGate, reported_gates
-from kubeplace.helpers.kube.leases import COLLECTIONS_ANNOTATION, Heartbeat, run_lease_path
+from kubeplace.helpers.kube.labels import COLLECTIONS_ANNOTATION
+from kubeplace.helpers.kube.leases import Heartbeat, run_lease_path
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.kubelet.pod_settings import Workloads
 from kubeplace.helpers.scheduler.known_nodes import Roster
 from kubeplace.helpers.scheduler.score_log import ScoreLog
 
-RUN_LABEL = "kubeplace.test/run"
+__all__ = ["Cluster", "Need"]
 
 
 class Need(Enum):
@@ -35,7 +36,7 @@ class Cluster:
 
     api: Api
     kubeconfig: Path
-    """A private file that holds only this cluster, for other binaries."""
+    """A private file that holds only this cluster, for other processes."""
     versions: dict[str, str]
     """Each known component's version; always has `kube-apiserver`."""
     lacks: dict[Need, str]

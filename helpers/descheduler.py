@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from kubeplace.helpers.budgets import budget, create_counted
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
+from kubeplace.helpers.kube.labels import RUN_LABEL, SANDBOX_LABEL, own_key
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, merged, pod, replica_set
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.waiting import eventually
+
+__all__ = ["PREFERRED", "REQUIRED", "Descheduler"]
 
 __tracebackhide__ = True
 
@@ -166,7 +168,7 @@ class Descheduler:
     def _owner(self, home: Sandbox, kind: str) -> Manifest:
         """A real object, or the garbage collector would take the pods. It makes and controls none itself."""
         if (home.name, kind) not in self._owners:
-            nothing = {"kubeplace.test/nothing": kind}
+            nothing = {own_key("nothing"): kind}
             owner = replica_set("owner", home.confined(pod(nodeSelector=nothing)), nothing, replicas=0)
             if kind != "ReplicaSet":
                 del owner["spec"]["replicas"]

@@ -1,8 +1,18 @@
 """The ways a case can end other than by passing. Only an AssertionError is a failure."""
 
+__all__ = [
+    "BadInput",
+    "ClusterDown",
+    "EnvironmentFault",
+    "KnownDefect",
+    "NewerThanRelease",
+    "Unavailable",
+    "WrongBehaviour",
+]
+
 
 class WrongBehaviour(AssertionError):
-    """The binary under test did the wrong thing."""
+    """The component under test did the wrong thing."""
 
 
 class KnownDefect(WrongBehaviour):

@@ -5,7 +5,32 @@ from typing import Any
 
 lazy from kubernetes.utils.quantity import parse_quantity
 
+from kubeplace.helpers.kube.labels import SLOT
 from kubeplace.helpers.kube.manifests import Manifest
+
+__all__ = [
+    "HOSTNAME",
+    "SLOT",
+    "condition",
+    "container",
+    "having",
+    "image_list",
+    "merged",
+    "named",
+    "near",
+    "node",
+    "node_affinity",
+    "pinned",
+    "pod",
+    "pod_affinity",
+    "priority_class",
+    "replica_set",
+    "rule",
+    "slots",
+    "spread",
+    "taint",
+    "term",
+]
 
 MIB = 1024 * 1024
 HOSTNAME = "kubernetes.io/hostname"
@@ -14,10 +39,6 @@ SYSTEM_PRIORITIES = frozendict(
 )
 # Left unset, requests would be scored as 100m and 200 MB, or filled in by a LimitRange.
 NO_REQUESTS = {"cpu": "0", "memory": "0"}
-# What cases contend for. No DaemonSet asks for it, so its pods neither take room nor become victims.
-SLOT = "kubeplace.test/slot"
-# No node offers this, so a pod that asks for it gets the scheduler's refusal.
-NOWHERE = "kubeplace.test/nowhere"
 RUN_AS_USER = 65534
 
 

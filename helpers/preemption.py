@@ -5,15 +5,17 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from kubeplace.helpers.budgets import budget, create_counted
+from kubeplace.helpers.kube.labels import CANARY
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, named, node, pinned, pod, priority_class, slots
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import Hopeless, eventually
+
+__all__ = ["Contest", "Outcome", "is_spared"]
 
 __tracebackhide__ = True
-
-_CANARY = "kubeplace.test/canary"
 
 
 class Outcome(NamedTuple):
@@ -82,10 +84,10 @@ class Contest:
         """
         sandbox, labels = self._sandbox, {"role": "canary"}
         sandbox.create(budget("canary", labels, keep=1))
-        [perch] = sandbox.nodes(node(offers={_CANARY: "2"}))
+        [perch] = sandbox.nodes(node(offers={CANARY: "2"}))
 
         def canary_pod(priority: int, labels: Mapping[str, str] | None = None) -> Manifest:
-            return self.pod(priority, labels=labels, requests={_CANARY: "1"})
+            return self.pod(priority, labels=labels, requests={CANARY: "1"})
 
         def canary_survives() -> bool:
             canary, other = sandbox.place(canary_pod(1, labels), perch), sandbox.place(canary_pod(2), perch)

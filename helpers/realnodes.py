@@ -5,18 +5,18 @@ from functools import cached_property
 from itertools import islice
 from typing import override
 
-from kubeplace.helpers.cluster import RUN_LABEL, Need
+from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
+from kubeplace.helpers.kube.labels import RUN_LABEL, SANDBOX_LABEL
 from kubeplace.helpers.kube.manifests import NODES, Manifest, collection, name_of
 from kubeplace.helpers.objects import condition, merged, node_affinity, pod, quantity, rule, term
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.waiting import Deadline
+
+__all__ = ["RealNodes"]
 
 __tracebackhide__ = True
 
-POD_START = Deadline("pod start", 300)
 OS_LABEL = "kubernetes.io/os"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PAGE = 500

@@ -8,6 +8,8 @@ from typing import Any
 from kubeplace.helpers.errors import BadInput, ClusterDown, KnownDefect, Unavailable
 from kubeplace.helpers.scheduler.decision import Decision
 
+__all__ = ["CaseRecord", "Evidence"]
+
 
 class Evidence(StrEnum):
     """What a verdict rests on."""

@@ -1,7 +1,7 @@
 """Waiting for a fact (`eventually`), and checking that one stays true (`consistently`)."""
 
 import dis
-import math
+import logging
 import reprlib
 import time
 from collections.abc import Callable, Iterator
@@ -11,38 +11,20 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from types import CodeType
-from typing import ClassVar
 
 import tenacity
 
 from kubeplace.helpers.errors import BadInput, WrongBehaviour
+from kubeplace.helpers.util.deadlines import REQUEST, RETRY, SCHEDULING, Deadline
+
+__all__ = ["REQUEST", "RETRY", "SCHEDULING", "Deadline", "Hopeless", "consistently", "eventually"]
 
 __tracebackhide__ = True
 
+_log = logging.getLogger(__name__)
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 400
 _brief.maxdict = _brief.maxlist = _brief.maxset = 12
-
-
-@dataclass(frozen=True)
-class Deadline:
-    """A named limit on a wait. `--timeout-scale` stretches them all."""
-
-    name: str
-    unscaled: float
-    at_most: float = math.inf
-    scale: ClassVar[float] = 1.0
-
-    @property
-    def seconds(self) -> float:
-        return min(self.unscaled * Deadline.scale, self.at_most)
-
-
-REQUEST = Deadline("request", 30)
-SCHEDULING = Deadline("scheduling", 60)
-# After five minutes the scheduler tries every pending pod, which would hide a retry that it missed.
-RETRY = Deadline("retry", 60, at_most=240)
-START_UP = Deadline("start-up", 90)
 
 
 _guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("guards", default=())
@@ -50,7 +32,7 @@ _guards: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("guards", defau
 
 @contextmanager
 def guarded(*checks: Callable[[], None]) -> Iterator[None]:
-    """Have every wait in the block run these before each look, so that a dead binary ends it at once."""
+    """Have every wait in the block run these before each look, so that a dead process ends it at once."""
     before = _guards.set(checks)
     try:
         yield
@@ -123,7 +105,7 @@ def eventually[T](
     *,
     what: str,
     within: Deadline | float,
-    every: float = 0.02,
+    every: float | Callable[[tenacity.RetryCallState], float] = 0.02,
     tolerate: tuple[type[Exception], ...] = (),
     blame: type[Exception] = WrongBehaviour,
     now: Callable[[], float] = time.monotonic,
@@ -141,7 +123,7 @@ def eventually[T](
         retry=tenacity.retry_if_exception_type((AssertionError, *tolerate))
         | tenacity.retry_if_result(lambda value: not holds(value)),
         stop=lambda _: observer.looked_after(deadline.seconds),
-        wait=tenacity.wait_fixed(every),
+        wait=every if callable(every) else tenacity.wait_fixed(every),
         sleep=pause,  # type: ignore[arg-type]
     )
     try:
@@ -151,6 +133,11 @@ def eventually[T](
     except tenacity.RetryError:
         headline = f"timed out waiting for {what} (the {deadline.name} deadline, see --timeout-scale)"
         raise blame(observer.account(headline)) from None
+    finally:
+        if (looks := retrying.statistics.get("attempt_number", 1)) > 1:
+            _log.debug(
+                "waited %.3f s and %d looks for %s", now() - observer.started, looks, what or deadline.name
+            )
 
 
 def consistently[T](

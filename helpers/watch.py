@@ -11,7 +11,10 @@ import urllib3
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.kube.client import Api, ApiError, NoAnswer, items_of
 from kubeplace.helpers.kube.manifests import Manifest, name_of
-from kubeplace.helpers.waiting import Deadline, default_condition, eventually
+from kubeplace.helpers.util.deadlines import Deadline
+from kubeplace.helpers.waiting import default_condition, eventually
+
+__all__ = ["Watch"]
 
 __tracebackhide__ = True
 

@@ -14,7 +14,7 @@ from kubeplace.clusters.kind.offline import NodeImage, check_machine
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import Parser, status_of
 from kubeplace.runner.options import add_binary_options
-from kubeplace.runner.versions import add_version_options, binaries_from
+from kubeplace.runner.version_options import add_version_options, binaries_from
 
 
 def main(arguments: list[str]) -> int:

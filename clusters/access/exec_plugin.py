@@ -10,9 +10,7 @@ from typing import NamedTuple
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.waiting import Deadline
-
-LOGIN = Deadline("login", 15)
+from kubeplace.helpers.util.deadlines import LOGIN
 
 
 class Login(NamedTuple):

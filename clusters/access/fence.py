@@ -7,20 +7,21 @@ from contextlib import suppress
 from copy import replace
 from http import HTTPStatus
 
-from kubeplace.helpers.cluster import RUN_LABEL, Cluster
+from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.client import Api, ApiError, unless
+from kubeplace.helpers.kube.labels import NOWHERE, RUN_LABEL
 from kubeplace.helpers.kube.leases import run_namespace
 from kubeplace.helpers.kube.manifests import Manifest, collection, path_of
-from kubeplace.helpers.objects import NO_REQUESTS, NOWHERE, merged, node, pod
+from kubeplace.helpers.objects import NO_REQUESTS, merged, node, pod
 from kubeplace.helpers.sandbox import Sandbox, default_service_account
 from kubeplace.helpers.scheduler.decision import Decision, is_decided
-from kubeplace.helpers.waiting import REQUEST, Deadline, consistently, eventually
+from kubeplace.helpers.util.deadlines import FORGETTING_NODES, REQUEST
+from kubeplace.helpers.waiting import consistently, eventually
 
 _API = "admissionregistration.k8s.io/v1"
 FENCE_KINDS = ("ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy")
 FENCE_COLLECTIONS = tuple(collection(_API, kind) for kind in FENCE_KINDS)
-FORGETTING = Deadline("forgetting nodes", 5)
 # Each API server reads its policies anew this often, and we can ask only one of them.
 _REFRESH_SECONDS = 1
 _NODE = "has(object.target) ? object.target.name : has(object.spec.nodeName) ? object.spec.nodeName : ''"
@@ -69,7 +70,7 @@ def wait_until_nodes_are_forgotten(api: Api, run: str) -> None:
         path = path_of(api.create(probe))
         try:
             answered = eventually(
-                lambda: api.get(path), is_decided, what="", within=FORGETTING, blame=TimeoutError
+                lambda: api.get(path), is_decided, what="", within=FORGETTING_NODES, blame=TimeoutError
             )
         finally:
             api.delete(path)
@@ -78,7 +79,7 @@ def wait_until_nodes_are_forgotten(api: Api, run: str) -> None:
     with suppress(ApiError, TimeoutError):
         with unless(HTTPStatus.CONFLICT):
             api.create(default_service_account(namespace))
-        eventually(still_known, lambda known: not known, what="", within=FORGETTING, blame=TimeoutError)
+        eventually(still_known, lambda known: not known, what="", within=FORGETTING_NODES, blame=TimeoutError)
 
 
 def _manifests(run: str) -> list[Manifest]:

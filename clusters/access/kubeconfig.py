@@ -7,12 +7,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader
+from pydantic import BeforeValidator, TypeAdapter
 
 from kubeplace.clusters.access.credentials import Credentials
 from kubeplace.clusters.access.exec_plugin import ExecPlugin
@@ -21,28 +22,33 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.util.documents import read_mapping, shaped
+from kubeplace.helpers.util.config_files import read_mapping
+from kubeplace.helpers.util.validation import mapping, mappings, validated
 
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _EMBEDDED_FIELDS = ("certificate-authority", "client-certificate", "client-key")
 _OTHER_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
-_SHAPES: Manifest = {
-    "context": {"cluster": str, "user": str},
-    "cluster": {
-        **dict.fromkeys(("server", "proxy-url", "tls-server-name"), str),
-        **dict.fromkeys(("certificate-authority", "certificate-authority-data"), str),
-        "insecure-skip-tls-verify": bool,
-        "extensions": [{"name": str}],
-    },
-    "user": {
-        **dict.fromkeys(
-            (*_OTHER_CREDENTIALS, "client-key", "client-key-data", "password", "as", "as-uid"), str
-        ),
-        "as-groups": [str],
-        "auth-provider": dict,
-        "exec": {"command": str, "args": [str], "env": [{"name": str, "value": str}]},
-    },
+# Unquoted, a name or a token may look like a number.
+_TEXT = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, int) else value)]
+_CLUSTER = {
+    **dict.fromkeys(("server", "proxy-url", "tls-server-name"), _TEXT),
+    **dict.fromkeys(("certificate-authority", "certificate-authority-data"), str),
+    "insecure-skip-tls-verify": bool,
+    "extensions": mappings({"name": _TEXT}),
 }
+_USER = {
+    **dict.fromkeys(
+        (*_OTHER_CREDENTIALS, "client-key", "client-key-data", "password", "as", "as-uid"), _TEXT
+    ),
+    "as-groups": list[_TEXT],
+    "auth-provider": dict,
+    "exec": mapping({"command": str, "args": list[_TEXT], "env": mappings({"name": str, "value": _TEXT})}),
+}
+_SECTIONS: frozendict[str, TypeAdapter[Manifest]] = frozendict(
+    context=TypeAdapter(mapping({"cluster": _TEXT, "user": _TEXT})),
+    cluster=TypeAdapter(mapping(_CLUSTER)),
+    user=TypeAdapter(mapping(_USER)),
+)
 
 
 @dataclass(frozen=True)
@@ -63,8 +69,8 @@ class Kubeconfig:
             try:
                 for kind, known in defined.items():
                     for item in content.get(f"{kind}s") or []:
-                        fields = shaped(
-                            item.get(kind) or {}, _SHAPES[kind], (kind,), f"the kubeconfig {path}"
+                        fields = validated(
+                            item.get(kind) or {}, _SECTIONS[kind], f"the kubeconfig {path}", (kind,)
                         )
                         known.setdefault(str(item["name"]), _anchored(fields, path.absolute().parent))
             except AttributeError, KeyError, TypeError:
@@ -92,7 +98,7 @@ class Kubeconfig:
         return cls(str(context), cluster, user)
 
     def save(self, group: ProcessGroup) -> Path:
-        """Write this context alone to a private file, for other binaries."""
+        """Write this context alone to a private file, for other processes."""
         return group.write_new("kubeconfig", json.dumps(self._document(self.cluster, self.user), default=str))
 
     def connect(self, check: Callable[[], None] = lambda: None, group: ProcessGroup | None = None) -> Api:

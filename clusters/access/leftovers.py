@@ -15,11 +15,10 @@ from pathlib import Path
 
 from kubeplace.clusters.access.fence import FENCE_COLLECTIONS, FENCE_KINDS, wait_until_nodes_are_forgotten
 from kubeplace.clusters.binaries.cache import cache_dir
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.kube.client import Api, ApiError, unless
+from kubeplace.helpers.kube.labels import COLLECTIONS_ANNOTATION, RUN_LABEL
 from kubeplace.helpers.kube.leases import (
-    COLLECTIONS_ANNOTATION,
     NODE_LEASES,
     RUN_LEASE,
     Heartbeat,

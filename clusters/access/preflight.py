@@ -10,10 +10,9 @@ import yaml
 
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.kube.client import Api, ApiError, NoAnswer, Throttled
+from kubeplace.helpers.util.deadlines import FIRST_CONTACT
 from kubeplace.helpers.util.parallel import in_parallel
-from kubeplace.helpers.waiting import Deadline
 
-FIRST_CONTACT = Deadline("first contact", 8)
 RBAC = Path(__file__).with_name("rbac")
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 

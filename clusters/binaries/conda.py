@@ -16,9 +16,9 @@ lazy from rich.progress import DownloadColumn, Progress
 
 from kubeplace.clusters.binaries.attempts import SourceFailed, once_a_run
 from kubeplace.clusters.binaries.cache import Damaged, cached, pins
+from kubeplace.helpers.util.deadlines import STALLED_DOWNLOAD
 
 _SUBDIR = "linux-64"
-_STALL_SECONDS = 20
 _CHUNK = 1 << 20
 
 
@@ -59,7 +59,11 @@ class Package:
         url = f"{channel.rstrip('/')}/{_SUBDIR}/{self.file_name}"
         progress = Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True))
         try:
-            with urlopen(url, timeout=_STALL_SECONDS) as response, archive.open("wb") as out, progress:
+            with (
+                urlopen(url, timeout=STALLED_DOWNLOAD.seconds) as response,
+                archive.open("wb") as out,
+                progress,
+            ):
                 task = progress.add_task(f"fetching {self.name} {self.version}", total=response.length)
                 while chunk := response.read(_CHUNK):
                     progress.advance(task, out.write(chunk))

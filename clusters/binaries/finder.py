@@ -28,7 +28,7 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.waiting import START_UP
+from kubeplace.helpers.util.deadlines import START_UP
 lazy from kubeplace.clusters.binaries.gobuild import GoModule
 lazy from kubeplace.clusters.binaries.images import DIGEST_FILE, Image
 

@@ -16,9 +16,8 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.waiting import Deadline
+from kubeplace.helpers.util.deadlines import BUILD
 
-BUILD = Deadline("build", 3600)
 _REPORT_SECONDS = 20
 # Leaving out debug information saves a good part of the time.
 _LEAN = ("-trimpath", "-gcflags=all=-dwarf=false")

@@ -18,12 +18,10 @@ from kubeplace.clusters.binaries.cache import Damaged, say
 from kubeplace.clusters.binaries.catalogue import Binary
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.waiting import Deadline
+from kubeplace.helpers.util.deadlines import REGISTRY_ANSWER, STALLED_DOWNLOAD
 
 MIRROR_VARIABLE = "KUBEPLACE_REGISTRY_MIRROR"
 DIGEST_FILE = "image.txt"
-REGISTRY_ANSWER = Deadline("registry's answer", 6)
-REGISTRY_STALL = Deadline("stalled download", 20)
 _ARCHITECTURES = frozendict(x86_64="amd64", aarch64="arm64")
 _INSTEAD = "building from source instead"
 _ABSENT = re.compile(r"MANIFEST_UNKNOWN|NAME_UNKNOWN|404 Not Found|no child with platform")
@@ -106,8 +104,8 @@ class Image:
             while not process.ends_within(1):
                 if (now := _bytes_under(layout)) != size:
                     size, grown = now, time.monotonic()
-                elif time.monotonic() - grown > REGISTRY_STALL.seconds:
-                    return f"nothing arrived for {REGISTRY_STALL.seconds:g} s"
+                elif time.monotonic() - grown > STALLED_DOWNLOAD.seconds:
+                    return f"nothing arrived for {STALLED_DOWNLOAD.seconds:g} s"
         finally:
             process.kill()
         return process.last_error_line() if process.child.returncode else None

@@ -12,7 +12,7 @@ from kubeplace.clusters.binaries.attempts import SourceFailed
 from kubeplace.clusters.binaries.conda import pinned_package
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.waiting import START_UP
+from kubeplace.helpers.util.deadlines import START_UP
 
 PINNED_GO = "go1.27.5"
 _NEW_ENOUGH = Release(1, 27)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.binaries.catalogue import KARMADA, binaries_of
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.karmada import objects
@@ -27,8 +28,8 @@ from kubeplace.helpers.karmada.policies import CPP, POLICY_API
 from kubeplace.helpers.kube.client import Api, ApiError
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition
-from kubeplace.helpers.waiting import START_UP, eventually
-lazy from kubeplace.clusters.access.kubeconfig import Kubeconfig
+from kubeplace.helpers.util.deadlines import START_UP
+from kubeplace.helpers.waiting import eventually
 
 KARMADA_BINARIES = ("etcd", "kube-apiserver", *binaries_of(KARMADA))
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
@@ -72,7 +73,6 @@ class LocalKarmada:
             *apiserver_flags,
         )
         self.own_members = [] if members else [self._apiserver(f"member{n}") for n in (1, 2)]
-        # The client is imported here, while the servers start: two threads must not import it at once.
         self._api = self._connect(Kubeconfig.load(self.apiserver.kubeconfig))
         self._members: dict[int, Member] = {}
         self._memberships: list[Manifest] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.util.documents import read_mapping
+from kubeplace.helpers.util.config_files import read_mapping
 
 SYSTEM, SECRETS = "karmada-system", "karmada-cluster"
 AGGREGATED = "karmada-aggregated-apiserver"

@@ -17,11 +17,8 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.waiting import Deadline
+from kubeplace.helpers.util.deadlines import CLUSTER_CREATION, KIND_COMMAND
 
-# Includes pulling a node image of about 1 GB.
-CREATION = Deadline("cluster creation", 900)
-KIND_COMMAND = Deadline("kind command", 180)
 _SAID_LINES = 25
 
 
@@ -48,7 +45,7 @@ class Kind:
         return self._group.write(f"kind-{name}.kubeconfig", self._run("get", "kubeconfig", f"--name={name}"))
 
     def check(self, name: str) -> None:
-        """Raise if the cluster's control-plane node has stopped. Inside one that runs, binaries restart."""
+        """Raise if the cluster's control-plane node has stopped. Inside one that runs, components restart."""
         try:
             self._run("get", "kubeconfig", f"--name={name}")
         except EnvironmentFault as fault:
@@ -100,9 +97,9 @@ class Creation:
     def wait(self) -> None:
         replies = self._supervisor.stdout
         assert replies is not None
-        if not select.select([replies], [], [], CREATION.seconds)[0]:
+        if not select.select([replies], [], [], CLUSTER_CREATION.seconds)[0]:
             raise EnvironmentFault(
-                f"kind did not create {self.name} in {CREATION.seconds:g} s (see --timeout-scale)"
+                f"kind did not create {self.name} in {CLUSTER_CREATION.seconds:g} s (see --timeout-scale)"
             )
         if said := json.loads(replies.readline() or '"its supervisor process died"'):
             raise EnvironmentFault(f"kind could not create {self.name}:\n{_brief(said)}{inotify_hint()}")

@@ -11,13 +11,13 @@ from typing import Self
 from kubeplace.clusters.binaries.releases import DEFAULT_MINOR, RELEASES
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.kube.labels import KIND_CONFIG_LABEL
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import merged
-from kubeplace.helpers.util.documents import read_mapping
+from kubeplace.helpers.util.config_files import read_mapping
 
 CONFIGS = Path(__file__).parents[1] / "kind-configs"
-CONFIG_LABEL = "kubeplace.test/recipe"
 IMAGE_VARIABLE = "KUBEPLACE_KIND_IMAGE"
 OFFLINE_IMAGE = "localhost/kubeplace-node"
 OFFLINE_BUSYBOX = "localhost/busybox:local"
@@ -71,11 +71,11 @@ class KindConfig:
     @property
     def labelled_config(self) -> Manifest:
         """The configuration, with nodes that tell a later run what they were made from."""
-        label = {"labels": {CONFIG_LABEL: f"sha-{self.fingerprint}"}}
+        label = {"labels": {KIND_CONFIG_LABEL: f"sha-{self.fingerprint}"}}
         return self.config | {"nodes": [merged(node, label) for node in self.config["nodes"]]}
 
     def made(self, node: Manifest) -> bool:
-        return bool(node["metadata"]["labels"].get(CONFIG_LABEL) == f"sha-{self.fingerprint}")
+        return bool(node["metadata"]["labels"].get(KIND_CONFIG_LABEL) == f"sha-{self.fingerprint}")
 
 
 def stock_image(wanted: str | None) -> str:

@@ -20,9 +20,8 @@ from typing import Any
 
 from pytest_kind import KindCluster  # type: ignore[import-untyped]
 
-from kubeplace.helpers.waiting import Deadline, eventually
-
-_STRAGGLERS = Deadline("kind's children", 10)
+from kubeplace.helpers.util.deadlines import KINDS_CHILDREN
+from kubeplace.helpers.waiting import eventually
 
 
 class Supervisor:
@@ -79,7 +78,9 @@ class Supervisor:
 
         with suppress(ProcessLookupError, PermissionError):
             with suppress(TimeoutError):
-                eventually(any_left, lambda left: not left, what="", within=_STRAGGLERS, blame=TimeoutError)
+                eventually(
+                    any_left, lambda left: not left, what="", within=KINDS_CHILDREN, blame=TimeoutError
+                )
             os.killpg(group, signal.SIGKILL)
 
     def _delete(self) -> bool:

@@ -17,21 +17,22 @@ from kubeplace.clusters.access.leftovers import announce, sweep_quietly
 from kubeplace.clusters.access.scheduler_log import find_score_log, scheduler_pods
 from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.clusters.kind.cli import Creation, Kind, kind_binary
-from kubeplace.clusters.kind.config import CONFIG_LABEL, CONFIGS, OFFLINE_BUSYBOX, KindConfig, is_release
+from kubeplace.clusters.kind.config import CONFIGS, OFFLINE_BUSYBOX, KindConfig, is_release
 from kubeplace.clusters.kind.inotify import check_inotify, inotify_hint
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
-from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
+from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.labels import KIND_CONFIG_LABEL, RUN_LABEL
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.kubelet.pod_settings import Workloads
 from kubeplace.helpers.objects import condition
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import KIND_NODES
+from kubeplace.helpers.waiting import eventually
 
-NODES_READY = Deadline("kind nodes", 180)
 _KEPT_LOG_DIRECTORIES = 5
 _LOG_LINES = 400
 
@@ -58,7 +59,7 @@ class KindTarget(Target):
         name, created = self._find_or_create()
         self.handover = {"name": name, "logs": str(self._log_directory())}
         kubeconfig, nodes = self._ready(name)
-        ours = all(CONFIG_LABEL in node["metadata"]["labels"] for node in nodes)
+        ours = all(KIND_CONFIG_LABEL in node["metadata"]["labels"] for node in nodes)
         version = nodes[0]["status"]["nodeInfo"]["kubeletVersion"]
         self._refuse_other_choices(name, version, nodes)
         self.handover |= {"kubeconfig": str(kubeconfig), "ours": ours, "version": version}
@@ -185,7 +186,7 @@ class KindTarget(Target):
                 nodes = eventually(
                     lambda: _ready_nodes(api, len(expected)),
                     what=f"the kind cluster {name} to be ready",
-                    within=NODES_READY,
+                    within=KIND_NODES,
                     every=0.25,
                     blame=EnvironmentFault,
                 )

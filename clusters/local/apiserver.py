@@ -1,18 +1,20 @@
 """etcd and kube-apiserver as loopback processes, with fresh keys."""
 
-import http.client
 import json
 import secrets
-import ssl
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-lazy import trustme
+import trustme
 
+from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import ClusterDown
-from kubeplace.helpers.waiting import START_UP, eventually
+from kubeplace.helpers.kube.client import ApiError, NoAnswer
+from kubeplace.helpers.util.deadlines import START_UP
+from kubeplace.helpers.waiting import eventually
 
 # Sockets in the group's private directory: a TCP port would let any user of the machine read every secret.
 # etcd insists on a port in each name. The path is relative, so a long TMPDIR cannot make it too long.
@@ -124,31 +126,19 @@ class ApiServer:
 def wait_until_serving(
     group: ProcessGroup, name: str, port: int, keys: Keys, path: str, token: str | None = None
 ) -> None:
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    # Asked without the `kubernetes` client, which is being imported meanwhile.
-    context = ssl.create_default_context(cafile=keys.ca)
-    connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=10, context=context)
+    cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(keys.ca)}
+    with closing(Kubeconfig(name, cluster, {"token": token} if token else {}).connect()) as api:
 
-    def status() -> int:
-        group.check()
-        try:
-            connection.request("GET", path, headers=headers)
-            with connection.getresponse() as response:
-                response.read()
-                return response.status
-        except BaseException:
-            connection.close()
-            raise
+        def answers() -> None:
+            group.check()
+            api.read_once("GET", path)
 
-    try:
+        tolerated = (ApiError, NoAnswer)
         eventually(
-            status,
-            lambda answer: answer == 200,
+            answers,
             what=f"{name} to be ready",
             within=START_UP,
             every=0.01,
-            tolerate=(OSError, http.client.HTTPException),
+            tolerate=tolerated,
             blame=ClusterDown,
         )
-    finally:
-        connection.close()

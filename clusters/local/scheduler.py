@@ -8,8 +8,8 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import gates_flag
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.waiting import START_UP
-lazy from kubeplace.helpers.util.documents import read_mapping
+from kubeplace.helpers.util.config_files import read_mapping
+from kubeplace.helpers.util.deadlines import START_UP
 
 DEFAULT_NAME = "default-scheduler"
 _KIND = "KubeSchedulerConfiguration"

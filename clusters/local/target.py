@@ -1,13 +1,13 @@
 """The local target: etcd, kube-apiserver and kube-scheduler as loopback processes, one set a worker."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 from typing import override
 
+from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.binaries.catalogue import KUBERNETES
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.local.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
@@ -15,12 +15,11 @@ from kubeplace.clusters.local.scheduler import LogFile, Scheduler
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings, gates_flag
 from kubeplace.clusters.target import Target
+from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.kube.client import Api, unless
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
 from kubeplace.helpers.scheduler.known_nodes import Roster
 from kubeplace.helpers.scheduler.score_log import ScoreLog
-lazy from kubeplace.clusters.access.kubeconfig import Kubeconfig
-lazy from kubeplace.helpers.cluster import Cluster, Need
-lazy from kubeplace.helpers.kube.client import Api, unless
 
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler")
 _NO_NODES = "the local target has none; use --target kind or --target existing"
@@ -32,12 +31,7 @@ class LocalTarget(Target):
         self.apiserver_flags = apiserver_flags
         self.binaries = Binaries(settings)
         self._release = self.binaries.wanted_version(KUBERNETES)
-        self._booting: Future[None] | None = None
-
-    @property
-    def is_cached(self) -> bool:
-        """Whether it can start with nothing to fetch."""
-        return all(map(self.binaries.is_cached, _CONTROL_PLANE))
+        self._started = False
 
     @cached_property
     def versions(self) -> dict[str, str]:
@@ -53,28 +47,24 @@ class LocalTarget(Target):
             return f"local control plane, with {', '.join(own)} from {self.settings.bin_dir}"
         return f"local control plane, Kubernetes {self._release.removeprefix('v')}"
 
-    @override
     def start(self) -> None:
-        if self._booting is not None:
+        """Launch etcd and the API server, without waiting for them."""
+        if self._started:
             return
-        background = self.cleanup.enter_context(ThreadPoolExecutor(1))
         self.group = self.cleanup.enter_context(ProcessGroup())
+        self._started = True
         self.scheduler = self._scheduler(self.settings.scheduler_config)
         start_etcd(self.group, self.binaries.path("etcd"))
         binary = self.binaries.path("kube-apiserver")
         flags = [*self.settings.apiserver_gate_flags, *self.apiserver_flags]
         self.apiserver = ApiServer(self.group, binary, Keys.make(self.group), flags=flags)
-        self._booting = background.submit(self._finish_boot)
-
-    @override
-    def stand_by(self) -> None:
-        self.close()
-        self._booting = None
 
     @override
     def connect(self) -> Cluster:
-        self.start()
         api = self._client()
+        # Started sooner, the scheduler would be refused and back off for a second or more.
+        self.scheduler.start(self.group, self.apiserver.kubeconfig)
+        self.apiserver.wait_until_serving(READY_BUT_FOR_SYSTEM_CLASSES)
         for name, value in SYSTEM_PRIORITIES.items():
             with unless(HTTPStatus.CONFLICT):
                 api.create(priority_class(name, value))
@@ -111,22 +101,16 @@ class LocalTarget(Target):
 
     @override
     def logs(self) -> dict[str, str]:
-        services = self.group.services.values() if self._booting else ()
+        services = self.group.services.values() if self._started else ()
         return {process.log.name: process.log_tail() for process in services}
 
     def _client(self) -> Api:
-        """Once the boot is over. Whatever talks HTTP is imported during it, and not before."""
-        api = Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check)
-        self.cleanup.enter_context(closing(api))
-        assert self._booting is not None
-        self._booting.result()
-        return api
+        """Once the API server answers at all."""
+        self.start()
+        self.apiserver.wait_until_serving("/version")
+        return self.cleanup.enter_context(
+            closing(Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check))
+        )
 
     def _scheduler(self, config_file: Path | None) -> Scheduler:
         return Scheduler(self.binaries.path("kube-scheduler"), config_file, self.settings.feature_gates)
-
-    def _finish_boot(self) -> None:
-        # Started sooner, the scheduler would be refused and back off for a second or more.
-        self.apiserver.wait_until_serving("/version")
-        self.scheduler.start(self.group, self.apiserver.kubeconfig)
-        self.apiserver.wait_until_serving(READY_BUT_FOR_SYSTEM_CLASSES)

@@ -1,4 +1,4 @@
-"""A case in a project of your own. Its conftest.py loads the plugin; run it with `pytest` in this directory."""
+"""A case in a project of your own. Its conftest.py loads the plugin; run `pytest` in this directory."""
 
 from kubeplace.helpers.objects import having, node, node_affinity, pod
 from kubeplace.helpers.sandbox import Sandbox

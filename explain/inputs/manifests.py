@@ -1,20 +1,25 @@
 """Kubernetes objects from a user's files, each with the place where it was found."""
 
+import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import replace
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import yaml
+from pydantic import TypeAdapter
 
+from kubeplace.explain.inputs.documents import Document, parse
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import MIB
-from kubeplace.helpers.util.documents import Document, Place, describe, parse, shaped
+from kubeplace.helpers.util.config_files import describe
 from kubeplace.helpers.util.text import printable
+from kubeplace.helpers.util.validation import Place, mapping, mappings, validated
 
 MAX_FILE_BYTES = 512 * MIB
 STANDARD_INPUT = "-"
@@ -29,61 +34,68 @@ WORKLOADS = {
 }
 
 # The parts that kubeplace reads itself. The API server checks everything else.
-_METADATA = {
-    **dict.fromkeys(("name", "generateName", "namespace"), str),
-    **dict.fromkeys(("labels", "annotations"), dict),
-    "ownerReferences": [{"kind": str, "name": str}],
+_METADATA = mapping(
+    {
+        **dict.fromkeys(("name", "generateName", "namespace"), str),
+        **dict.fromkeys(("labels", "annotations"), dict),
+        "ownerReferences": mappings({"kind": str, "name": str}),
+    }
+)
+_CONTAINERS = mappings({"image": str, "resources": mapping({"requests": dict, "limits": dict})})
+_TERM = {
+    "labelSelector": mapping({"matchExpressions": mappings({"key": str})}),
+    "namespaceSelector": dict,
+    **dict.fromkeys(("matchLabelKeys", "mismatchLabelKeys"), list[str]),
 }
-_CONTAINERS = [{"image": str, "resources": {"requests": dict, "limits": dict}}]
-_SELECTING = {"labelSelector": {"matchExpressions": [{"key": str}]}, "namespaceSelector": dict}
-_TERM = _SELECTING | {"matchLabelKeys": [str], "mismatchLabelKeys": [str]}
-_POD_AFFINITY = {
-    "requiredDuringSchedulingIgnoredDuringExecution": [_TERM],
-    "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": _TERM}],
+_POD_AFFINITY = mapping(
+    {
+        "requiredDuringSchedulingIgnoredDuringExecution": mappings(_TERM),
+        "preferredDuringSchedulingIgnoredDuringExecution": mappings({"podAffinityTerm": mapping(_TERM)}),
+    }
+)
+_POD_SPEC = mapping(
+    {
+        **dict.fromkeys(("nodeName", "priorityClassName", "runtimeClassName", "schedulerName"), str),
+        **dict.fromkeys(("containers", "initContainers"), _CONTAINERS),
+        "affinity": mapping({"podAffinity": _POD_AFFINITY, "podAntiAffinity": _POD_AFFINITY}),
+        "nodeSelector": dict,
+        "priority": int,
+        "tolerations": list[dict[str, Any]],
+        "topologySpreadConstraints": mappings(_TERM),
+        "volumes": mappings({"name": str, "persistentVolumeClaim": mapping({"claimName": str})}),
+    }
+)
+_WORKLOAD_SPEC = mapping(
+    {
+        **dict.fromkeys(("replicas", "parallelism", "completions"), int),
+        "ordinals": mapping({"start": int}),
+        "selector": mapping({"matchLabels": dict}),
+        "template": mapping({"metadata": _METADATA, "spec": _POD_SPEC}),
+        "volumeClaimTemplates": mappings({"metadata": _METADATA}),
+    }
+)
+_NODE_STATUS = {
+    **dict.fromkeys(("allocatable", "capacity"), dict),
+    "conditions": list[dict[str, Any]],
+    "images": mappings({"names": list[str]}),
+    "nodeInfo": mapping({"kubeletVersion": str}),
 }
-_POD_SPEC = {
-    **dict.fromkeys(("nodeName", "priorityClassName", "runtimeClassName", "schedulerName"), str),
-    "containers": _CONTAINERS,
-    "initContainers": _CONTAINERS,
-    "affinity": {"podAffinity": _POD_AFFINITY, "podAntiAffinity": _POD_AFFINITY},
-    "nodeSelector": dict,
-    "priority": int,
-    "tolerations": [dict],
-    "topologySpreadConstraints": [_TERM],
-    "volumes": [{"name": str, "persistentVolumeClaim": {"claimName": str}}],
-}
-_WORKLOAD_SPEC = {
-    **dict.fromkeys(("replicas", "parallelism", "completions"), int),
-    "ordinals": {"start": int},
-    "selector": {"matchLabels": dict},
-    "template": {"metadata": _METADATA, "spec": _POD_SPEC},
-    "volumeClaimTemplates": [{"metadata": _METADATA}],
-}
-_SHAPES: dict[str, Manifest] = {
-    "Node": {
-        "spec": {"taints": [{"key": str}]},
-        "status": {
-            "allocatable": dict,
-            "capacity": dict,
-            "conditions": [dict],
-            "images": [{"names": [str]}],
-            "nodeInfo": {"kubeletVersion": str},
-        },
-    },
+_FIELDS_OF: dict[str, Manifest] = {
+    "Node": {"spec": mapping({"taints": mappings({"key": str})}), "status": mapping(_NODE_STATUS)},
     **{kind: {"spec": _WORKLOAD_SPEC} for kind in WORKLOADS},
-    "Pod": {"spec": _POD_SPEC, "status": {"phase": str, "startTime": str}},
-    "CronJob": {"spec": {"jobTemplate": {"spec": _WORKLOAD_SPEC}}},
-    "PersistentVolumeClaim": {"spec": {"volumeName": str}},
+    "Pod": {"spec": _POD_SPEC, "status": mapping({"phase": str, "startTime": str})},
+    "CronJob": {"spec": mapping({"jobTemplate": mapping({"spec": _WORKLOAD_SPEC})})},
+    "PersistentVolumeClaim": {"spec": mapping({"volumeName": str})},
     "PodDisruptionBudget": {"status": dict},
     "PriorityClass": {"value": int},
-    "RuntimeClass": {"overhead": {"podFixed": dict}, "scheduling": _POD_SPEC},
+    "RuntimeClass": {"overhead": mapping({"podFixed": dict}), "scheduling": _POD_SPEC},
     "Service": {"spec": dict},
 }
 _CLUSTER_WIDE = {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass"}
 # No cluster adds kinds to these groups, so any other kind in them is misspelt.
 _CLOSED_GROUPS = ("v1", "apps/v1", "batch/v1")
 _THEIR_KINDS = {
-    *_SHAPES,
+    *_FIELDS_OF,
     *_CLUSTER_WIDE,
     *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "DaemonSet", "Endpoints", "Event"),
     *("LimitRange", "List", "PodTemplate", "ResourceQuota", "Secret", "ServiceAccount"),
@@ -159,10 +171,12 @@ class Entry:
 def read_manifests(source: str | Path) -> list[Entry]:
     """The objects in a file, or in standard input for `-`."""
     name = "standard input" if source == STANDARD_INPUT else str(source)
-    return [*entries_at(document, (), name) for document in read_documents(source, name)]
+    return [*entries_at(document, (), name) for document in read_documents(source, name, _parse_json_or_yaml)]
 
 
-def read_documents(source: str | Path, name: str) -> list[Document]:
+def read_documents(
+    source: str | Path, name: str, parse: Callable[[bytes], list[Document]] = parse
+) -> list[Document]:
     try:
         if source == STANDARD_INPUT:
             return parse(_content(sys.stdin.buffer, name))
@@ -179,7 +193,7 @@ def entries_at(document: Document, place: Place, file: str, implied: str = "") -
     value = document.value
     for step in place:
         value = value[step]
-    origin = f"{file}, line {document.line(*place)}"
+    origin = document.locate(file, place)
     if isinstance(value, list):
         for index in range(len(value)):
             yield from entries_at(document, (*place, index), file, implied)
@@ -190,6 +204,21 @@ def entries_at(document: Document, place: Place, file: str, implied: str = "") -
             yield from entries_at(document, (*place, "items"), file, kind.removesuffix("List"))
     else:
         yield _entry(value | {"kind": kind}, origin)
+
+
+def _parse_json_or_yaml(content: bytes) -> list[Document]:
+    """As kubectl does. JSON is YAML too, but `json` reads a large dump many times faster."""
+    try:
+        value = json.loads(content, object_pairs_hook=_with_distinct_keys)
+    except ValueError, RecursionError:
+        return parse(content)
+    return [] if value is None else [Document(value, {})]
+
+
+def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(built := dict(pairs)) < len(pairs):
+        raise ValueError  # for the YAML reader to say where
+    return built
 
 
 def _content(stream: BinaryIO, name: str) -> bytes:
@@ -205,11 +234,11 @@ def _entry(value: Manifest, origin: str) -> Entry:
     value = value | {"kind": (kind := _kind_of(value))}
     if value.get("apiVersion") in _CLOSED_GROUPS and kind not in _THEIR_KINDS:
         raise BadInput(printable(f"{origin}: Kubernetes has no kind {kind!r}"))
-    manifest = shaped(value, {"apiVersion": str, "metadata": _METADATA, **_SHAPES.get(kind, {})}, (), origin)
+    manifest = validated(value, _adapter(kind), origin)
     given = manifest.get("metadata", {})
     metadata = {key: part for key, part in given.items() if key not in _BOOKKEEPING}
     metadata["name"] = given.get("name") or given.get("generateName", "").rstrip("-")
-    if not metadata["name"] and (kind in _SHAPES or kind in _CLUSTER_WIDE):
+    if not metadata["name"] and (kind in _FIELDS_OF or kind in _CLUSTER_WIDE):
         raise BadInput(f"{printable(origin)}: this {kind} has no metadata.name")
     namespace = metadata.pop("namespace", "")
     if kind not in _CLUSTER_WIDE:
@@ -222,6 +251,11 @@ def _entry(value: Manifest, origin: str) -> Entry:
         generated=not given.get("name"),
         has_no_namespace=not namespace and kind not in _CLUSTER_WIDE,
     )
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Manifest]:
+    return TypeAdapter(mapping({"apiVersion": str, "metadata": _METADATA, **_FIELDS_OF.get(kind, {})}))
 
 
 def _kind_of(value: Manifest) -> str:

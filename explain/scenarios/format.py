@@ -12,6 +12,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from kubeplace.explain.inputs.documents import Document, parse
 from kubeplace.explain.inputs.manifests import (
     MAX_FILE_BYTES,
     Entry,
@@ -20,8 +21,8 @@ from kubeplace.explain.inputs.manifests import (
     read_manifests,
 )
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.util.documents import Document, dotted, parse
 from kubeplace.helpers.util.text import printable
+from kubeplace.helpers.util.validation import dotted
 
 Text = Annotated[str, Field(min_length=1)]
 Source = Text | dict[str, Any]

@@ -5,7 +5,6 @@ one filter, and an extender hears which nodes passed and turns them all down. A 
 """
 
 import json
-import re
 import secrets
 import threading
 from collections.abc import Iterator, Sequence
@@ -16,10 +15,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import override
 
 from kubeplace.explain.inputs.manifests import Entry
+from kubeplace.helpers.kube.labels import PROBE
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import containers_of, merged
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.waiting import SCHEDULING
+from kubeplace.helpers.scheduler.messages import MISSING_LABEL, parse_refusal, untolerated_taint
+from kubeplace.helpers.util.deadlines import SCHEDULING
 
 ALL = "all"
 # In the scheduler's order.
@@ -40,10 +41,6 @@ _FILTERS = frozendict(
 )
 _VOLUME_FILTERS = ("disks", "volume-count", "volume-affinity", "volume-zone")
 _NODE_BORNE_VOLUMES = {"name", "configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
-_MARK = "kubeplace.test/probe"
-_SUMMARY = re.compile(r"0/\d+ nodes are available: ?(.*?)\.?$")
-_COUNT = re.compile(r"(?:^|, )\d+ (?:node\(s\) )?")
-_NO_LABEL = "(missing required label)"
 
 
 @dataclass(frozen=True)
@@ -62,8 +59,10 @@ class ProbeResult:
 
     @classmethod
     def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> ProbeResult:
-        summary = _SUMMARY.match(decision.message)
-        reasons = _COUNT.split(summary[1] if summary else decision.message)
+        refusal = parse_refusal(decision.message)
+        reasons = (
+            [said.removeprefix("node(s) ") for _, said in refusal.reasons] if refusal else [decision.message]
+        )
         return cls(probe, frozenset(passed), tuple(filter(None, reasons)))
 
 
@@ -82,7 +81,7 @@ class Extender(ThreadingHTTPServer, AbstractContextManager["Extender"]):
             "urlPrefix": f"http://127.0.0.1:{self.server_port}",
             "filterVerb": self.verb,
             "nodeCacheCapable": True,
-            "managedResources": [{"name": _MARK}],
+            "managedResources": [{"name": PROBE}],
             "httpTimeout": f"{SCHEDULING.seconds:f}s",
         }
 
@@ -130,7 +129,7 @@ def probe_profiles(profile: Manifest) -> Iterator[Manifest]:
 
 def probe_pod(pod: Manifest, probe: Probe, name: str) -> Manifest:
     first, *others = probe.spec["containers"]
-    marked = merged(first, {"resources": {"requests": {_MARK: "0"}, "limits": {_MARK: "0"}}})
+    marked = merged(first, {"resources": {"requests": {PROBE: "0"}, "limits": {PROBE: "0"}}})
     profile = _profile_name(pod["spec"]["schedulerName"], probe.filter)
     spec = probe.spec | {"containers": [marked, *others], "schedulerName": profile}
     return pod | {"metadata": pod["metadata"] | {"name": name}, "spec": spec}
@@ -185,7 +184,7 @@ def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
         values = {
             taint.get("value", "") for taint in _barring_taints(node) if taint["key"] == probe.taint_key
         }
-        return f"had untolerated taint {{{probe.taint_key}: {' or '.join(sorted(values))}}}"
+        return untolerated_taint(probe.taint_key, " or ".join(sorted(values)))
     if probe.filter == "spread":
         constraints = probe.spec.get("topologySpreadConstraints", [])
         keys = {
@@ -194,7 +193,7 @@ def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
             if constraint["whenUnsatisfiable"] == "DoNotSchedule"
         }
         unlabelled = not keys <= node.manifest["metadata"].get("labels", {}).keys()
-        said = [reason for reason in said if not keys or (_NO_LABEL in reason) == unlabelled] or said
+        said = [reason for reason in said if not keys or (MISSING_LABEL in reason) == unlabelled] or said
     return " or ".join(said)
 
 

@@ -21,8 +21,10 @@ from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.objects import condition, merged
 from kubeplace.helpers.scheduler.decision import Decision, is_decided
+from kubeplace.helpers.scheduler.messages import SCHEDULER_ERROR
 from kubeplace.helpers.scheduler.score_log import ScoreLog
-from kubeplace.helpers.waiting import SCHEDULING, eventually
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import eventually
 
 
 class PodPlacer:
@@ -85,7 +87,7 @@ class PodPlacer:
             decision = self._answer(created)
             self._api.delete(path_of(created))
             self._loader.made.remove(path_of(created))
-            if decision.node or not decision.message.startswith(f"0/{len(self._snapshot.nodes)} nodes"):
+            if decision.node or decision.nodes_considered != len(self._snapshot.nodes):
                 raise EnvironmentFault(f"cannot tell why nodes are ruled out: the scheduler said {decision}")
             findings.append(ProbeResult.of(probe, self._extender.passed.pop(decision.name, []), decision))
         return findings
@@ -95,7 +97,7 @@ class PodPlacer:
             self._api.check()
             pod = self._api.get(path_of(created))
             verdict = condition(pod, "PodScheduled")
-            if verdict.get("reason") == "SchedulerError":
+            if verdict.get("reason") == SCHEDULER_ERROR:
                 raise EnvironmentFault(f"the scheduler could not judge the pod: {verdict.get('message')}")
             if (decision := Decision(pod)).nominated and not decision.node:
                 self._let_go(decision.nominated, pod["spec"]["priority"])

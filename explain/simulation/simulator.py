@@ -3,7 +3,6 @@
 from copy import replace
 from functools import cached_property
 from pathlib import Path
-from typing import override
 
 from kubeplace.clusters.local.scheduler import DEFAULT_NAME, LogFile, Scheduler
 from kubeplace.clusters.local.target import LocalTarget
@@ -92,10 +91,6 @@ class Simulator(LocalTarget):
     def _connection(self) -> tuple[Api, Loader, Extender]:
         api = self._client()
         return api, Loader(api), self.cleanup.enter_context(Extender())
-
-    @override
-    def _finish_boot(self) -> None:
-        self.apiserver.wait_until_serving("/version")
 
     def _stop_scheduler(self) -> None:
         if process := self.group.services.pop(_SCHEDULER, None):

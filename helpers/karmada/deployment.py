@@ -11,7 +11,6 @@ from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.karmada.federation import GATE, Federation
 from kubeplace.helpers.karmada.policies import (
     PP,
-    SELECTED_LABEL,
     Kind,
     Policy,
     binding_of,
@@ -21,15 +20,14 @@ from kubeplace.helpers.karmada.policies import (
     selecting,
 )
 from kubeplace.helpers.kube.client import ApiError
+from kubeplace.helpers.kube.labels import DEPLOYMENT_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.record import CaseRecord
-from kubeplace.helpers.waiting import Deadline, Hopeless, eventually
+from kubeplace.helpers.util.deadlines import CLAIM, PROPAGATION, Deadline
+from kubeplace.helpers.waiting import Hopeless, eventually
 
 __tracebackhide__ = True
 
-PROPAGATION = Deadline("propagation", 30)
-# Counted from the proof that the policy was handled, so it only covers a second attempt.
-CLAIM = Deadline("claim", 2)
 RACE_RATE = "karmada race"
 """The name of the test property that the terminal summary repeats."""
 _POLICY_IN_EVENT = re.compile(r"policy\((?:[^/)]+/)?([^)]+)\)")
@@ -62,7 +60,7 @@ class Karmada:
         self.name = f"{federation.namespace}-{next(_serial)}"
         """The Deployment's name, and the prefix of every other."""
         self.selector = selecting(federation, self.name)
-        by_label = {"name": "", "labelSelector": {"matchLabels": {SELECTED_LABEL: self.name}}}
+        by_label = {"name": "", "labelSelector": {"matchLabels": {DEPLOYMENT_LABEL: self.name}}}
         self.selector_by_label = self.selector | by_label
         self._path = f"{federation.deployments}/{self.name}"
         self._policies: dict[Policy, Manifest] = {}

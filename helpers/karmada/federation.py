@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.labels import RUN_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, collection
 from kubeplace.helpers.watch import Watch
 

@@ -5,11 +5,11 @@ from enum import StrEnum
 from typing import Any, override
 
 from kubeplace.helpers.karmada.federation import Federation
+from kubeplace.helpers.kube.labels import DEPLOYMENT_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import pod
 
 POLICY_API = "policy.karmada.io/v1alpha1"
-SELECTED_LABEL = "kubeplace.test/deployment"
 
 
 class Kind(StrEnum):
@@ -59,7 +59,7 @@ def selecting(federation: Federation, name: str) -> Manifest:
 
 def deployment_manifest(federation: Federation, name: str) -> Manifest:
     """Paused from the start, so that a real member makes no ReplicaSet and runs no pod."""
-    labels = {SELECTED_LABEL: name}
+    labels = {DEPLOYMENT_LABEL: name}
     template = pod(labels, images=["kubeplace.invalid/never-pulled"])
     return {
         "apiVersion": "apps/v1",

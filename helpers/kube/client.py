@@ -5,6 +5,7 @@ uses its transport and authentication only.
 """
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,23 +14,25 @@ from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any
 
+import tenacity
 import urllib3
 lazy from kubernetes.client import ApiClient
 lazy from kubernetes.client.exceptions import ApiException
 
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.kube.manifests import Manifest, collection_of, name_of, path_of
-from kubeplace.helpers.waiting import REQUEST, Deadline, eventually
+from kubeplace.helpers.util.deadlines import LAST_TRY, REQUEST
+from kubeplace.helpers.waiting import eventually
 
 __tracebackhide__ = True
 
+_log = logging.getLogger(__name__)
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 _CONNECT_SECONDS = 5
 _PASSING_STATUSES = {429, 502, 503, 504}
 # A restarted API server refuses everyone until it has read its RBAC rules again.
 _RECOVERY_SECONDS = 5
-_LAST_TRY = Deadline("last try", 2)
 
 
 class ApiError(EnvironmentFault):
@@ -121,11 +124,10 @@ class Api:
         """The body of the answer, trying again while the server is away or busy."""
         if self._given_up:
             return self._last_try(method, path, body, **options)
-        retry_after = 0.0
         doubt_until = float("inf")
 
         def attempt() -> bytes:
-            nonlocal retry_after, doubt_until
+            nonlocal doubt_until
             try:
                 return self.read_once(method, path, body, **options)
             except ApiError as refusal:
@@ -133,10 +135,9 @@ class Api:
                     raise
                 # A refusal stands once it follows an answer to what every user may ask.
                 patience = 0 if self._serves_everyone() else _RECOVERY_SECONDS
-                doubt_until, retry_after = min(doubt_until, time.monotonic() + patience), 0.02
-                raise NoAnswer(str(refusal)) from None
+                doubt_until = min(doubt_until, time.monotonic() + patience)
+                raise NoAnswer(str(refusal), retry_after=0.02) from None
             except NoAnswer as trouble:
-                retry_after = trouble.retry_after
                 self.check()
                 if not isinstance(trouble, Throttled):
                     self.investigate()
@@ -148,7 +149,7 @@ class Api:
                 lambda _: True,
                 what=f"{self.server} to answer {method} {path}",
                 within=REQUEST,
-                pause=lambda _: time.sleep(retry_after),
+                every=_as_the_server_asks,
                 tolerate=(NoAnswer,),
                 blame=ClusterDown,
             )
@@ -184,10 +185,13 @@ class Api:
             header_params={"Accept": accept, "Content-Type": content_type},
             auth_settings=["BearerToken"],
         )
+        sent = time.monotonic()
         limits = (_CONNECT_SECONDS, timeout or REQUEST.seconds)
         try:
             answer = self._client.call_api(method, url, headers, body, _request_timeout=limits)
             response: urllib3.HTTPResponse = answer.response
+            # Neither headers nor bodies: either may hold a secret.
+            _log.debug("%s %s: %d in %.0f ms", method, url, response.status, 1000 * (time.monotonic() - sent))
             if date := response.headers.get("Date"):
                 self._dated = (date, time.monotonic())
             if response.status < 300:
@@ -225,7 +229,7 @@ class Api:
         """Clean-up goes on after the server was given up on, but with no patience."""
         assert self._given_up is not None
         try:
-            return self.read_once(method, path, body, **options | {"timeout": _LAST_TRY.seconds})
+            return self.read_once(method, path, body, **options | {"timeout": LAST_TRY.seconds})
         except NoAnswer:
             raise self._given_up from None
 
@@ -238,6 +242,7 @@ class Api:
 
     def _outage(self, error: Exception) -> NoAnswer:
         self._last_outage = time.monotonic()
+        _log.debug("no answer from %s: %s", self.server, error)
         return NoAnswer(f"no answer from {self.server}: {error}")
 
     def _unless_missing(
@@ -246,6 +251,11 @@ class Api:
         with unless(HTTPStatus.NOT_FOUND):
             return self.request(method, path, body, **query)
         return None
+
+
+def _as_the_server_asks(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after if isinstance(error, NoAnswer) else 0
 
 
 def items_of(listing: Manifest) -> list[Manifest]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest, api_root, name_of
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.waiting import eventually
 
 
 class Resource(NamedTuple):

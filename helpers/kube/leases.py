@@ -9,18 +9,17 @@ from http import HTTPStatus
 
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.client import Api, unless
+from kubeplace.helpers.kube.labels import LOCK_HOLDER_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, collection, path_of
+from kubeplace.helpers.util.deadlines import LOCK
 from kubeplace.helpers.util.parallel import in_parallel
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.waiting import eventually
 
 NODE_LEASES = "kube-node-lease"
 # Longer than the request deadline, so a run that outlasts an API server restart is not taken for dead.
 LEASE_SECONDS = 40
 RENEW_SECONDS = 5
 RUN_LEASE = "kubeplace-run"
-# On that lease: the collections, other than the usual ones, in which the run has cluster-wide objects.
-COLLECTIONS_ANNOTATION = "kubeplace.test/collections"
-LOCK = Deadline("lock", 300)
 
 
 def run_namespace(run: str) -> str:
@@ -73,7 +72,7 @@ class Heartbeat:
     @contextmanager
     def lock(self, name: str, labels: dict[str, str]) -> Iterator[None]:
         """Hold a cluster-wide lock. One whose holder stopped renewing it is taken over."""
-        labels = labels | {"kubeplace.test/holder": secrets.token_hex(8)}
+        labels = labels | {LOCK_HOLDER_LABEL: secrets.token_hex(8)}
 
         def take() -> Manifest | None:
             wanted = lease(self._api, NODE_LEASES, name, labels)

@@ -11,17 +11,22 @@ from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.kube.manifests import Manifest, collection, name_of
 from kubeplace.helpers.objects import container, merged, pod, quantity
-from kubeplace.helpers.realnodes import POD_START, RealNodes
+from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.altered_pods import skip_if_altered
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import (
+    AUTOSCALER,
+    MEASURING,
+    POD_START,
+    PULL_RETRIES,
+    SCALE_UP,
+    WINDOWS_POD_START,
+    Deadline,
+)
+from kubeplace.helpers.waiting import eventually
 
 __tracebackhide__ = True
 
-AUTOSCALER = Deadline("autoscaler's answer", 60)
-SCALE_UP = Deadline("scale-up", 1200)
-PULL_RETRIES = Deadline("pull retries", 120)
-_MEASURING = Deadline("measuring", 300)
 _SCALING_UP = {"TriggeredScaleUp", "Nominated"}  # cluster-autoscaler's event, and Karpenter's
 _PULL_FAILED = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 _FOR_GOOD = re.compile(
@@ -56,7 +61,7 @@ WINDOWS = Platform(
     ("powershell.exe", "-Command"),
     burn="1..8 | ForEach-Object { Start-Job { while ($true) {} } } | Wait-Job",
     mop_up="(Get-Process -Id $PID).PriorityClass = 'Idle'; while ($true) {}",
-    start=Deadline("Windows pod start", 1200),
+    start=WINDOWS_POD_START,
     taints=("os", "OS", "kubernetes.io/os", "node.kubernetes.io/os"),
 )
 
@@ -67,7 +72,7 @@ class Burners:
     def __init__(self, sandbox: Sandbox, platform: Platform, pool: Mapping[str, str] | None = None) -> None:
         self.sandbox, self.platform = sandbox, platform
         # If the run is killed, the kubelet ends the pods: later than any run that lives would.
-        waits = (AUTOSCALER, SCALE_UP, platform.start, _MEASURING)
+        waits = (AUTOSCALER, SCALE_UP, platform.start, MEASURING)
         self._life_seconds = math.ceil(sum(max(wait.seconds, wait.unscaled) for wait in waits))
         self.real = RealNodes(sandbox, platform.os, pool, platform.taints)
         self._may_scale_up = bool(pool)

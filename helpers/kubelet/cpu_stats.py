@@ -9,12 +9,11 @@ from kubeplace.helpers.kube.client import ApiError, NoAnswer
 from kubeplace.helpers.kube.manifests import NODES, Manifest
 from kubeplace.helpers.kubelet.cpu_load import Burners
 from kubeplace.helpers.kubelet.cpu_verdict import LIMIT, Finding, Sample, Usage, judge
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import STATS, Deadline
+from kubeplace.helpers.waiting import eventually
 
 __tracebackhide__ = True
 
-STATS = Deadline("stats", 120)
-"""What the kubelets may take beyond the window."""
 _OVERTIME_SECONDS = 60
 _POLL_SECONDS = 1
 _LOST_BY_THE_NODE = ("Unknown", "ContainerStatusUnknown")

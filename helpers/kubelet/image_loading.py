@@ -12,12 +12,10 @@ from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.manifests import NODES, Manifest
 from kubeplace.helpers.objects import MIB
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import IMAGE_REPORT
+from kubeplace.helpers.waiting import eventually
 
 __tracebackhide__ = True
-
-# A kubelet lists its images every 30 s, and posts its status every 10 s.
-IMAGE_REPORT = Deadline("image report", 120)
 
 
 def load_blank_images(cluster: Cluster, images: Mapping[str, str], mib: int) -> dict[str, int]:

@@ -6,9 +6,10 @@ from http import HTTPStatus
 from itertools import count
 from typing import Self
 
-from kubeplace.helpers.cluster import RUN_LABEL, Cluster, Need
+from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import BadInput, EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.kube.client import unless
+from kubeplace.helpers.kube.labels import RUN_LABEL, SANDBOX_LABEL
 from kubeplace.helpers.kube.leases import run_namespace
 from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, Manifest, name_of
 from kubeplace.helpers.objects import merged, pinned
@@ -16,13 +17,15 @@ from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.helpers.sandbox.altered_pods import of_fit, of_requests, skip_if_altered
 from kubeplace.helpers.sandbox.confinement import confine, without_default_requests
 from kubeplace.helpers.sandbox.foreign_pods import check_for_contenders
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL, SyntheticNodes
+from kubeplace.helpers.sandbox.nodes import SyntheticNodes
 from kubeplace.helpers.sandbox.pod_sync import settle
 from kubeplace.helpers.sandbox.pods import Pods
 from kubeplace.helpers.sandbox.score_inference import infer_scores
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Decision, Expected, score_table
+from kubeplace.helpers.util.deadlines import RETRY
 from kubeplace.helpers.util.parallel import try_all
-from kubeplace.helpers.waiting import RETRY
+
+__all__ = ["Sandbox"]
 
 __tracebackhide__ = True
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL, SYNTHETIC
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import merged
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL, SYNTHETIC
 
 _DEFAULTED_BY_LIMIT_RANGES = ("cpu", "memory", "ephemeral-storage")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 lazy import yaml
 
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL
 from kubeplace.helpers.kube.manifests import NODES, Manifest, collection
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
 
 _MOST_OBJECTS = 50
 # Bookkeeping, server defaults that never affect placement, and fields where people put secrets.

@@ -5,9 +5,9 @@ None gets there, but each holds its room for the moment until its binding is ref
 
 from collections.abc import Mapping
 
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.client import Api
+from kubeplace.helpers.kube.labels import RUN_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, collection
 from kubeplace.helpers.objects import containers_of
 from kubeplace.helpers.scheduler.decision import Decision

@@ -6,10 +6,10 @@ from typing import Any
 
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.kube.labels import REVISION_LABEL
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of
 from kubeplace.helpers.objects import condition, quantity
-from kubeplace.helpers.sandbox.node_sync import REVISION_LABEL
-from kubeplace.helpers.waiting import REQUEST
+from kubeplace.helpers.util.deadlines import REQUEST
 from kubeplace.helpers.watch import Watch
 
 __tracebackhide__ = True

@@ -4,15 +4,16 @@ from collections.abc import Callable, Set
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.kube.labels import NOWHERE, REVISION_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of
-from kubeplace.helpers.objects import NO_REQUESTS, NOWHERE, node_affinity, pod, rule, term
+from kubeplace.helpers.objects import NO_REQUESTS, node_affinity, pod, rule, term
 from kubeplace.helpers.sandbox.pods import Pods
 from kubeplace.helpers.scheduler.known_nodes import Roster
-from kubeplace.helpers.waiting import SCHEDULING, eventually
+from kubeplace.helpers.scheduler.messages import MISSING_LABEL
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import eventually
 
 __tracebackhide__ = True
-
-REVISION_LABEL = "kubeplace.test/revision"
 
 
 class NodeSync:
@@ -72,7 +73,7 @@ class NodeSync:
                 raise EnvironmentFault(
                     f"cannot tell which nodes the scheduler knows: it bound {decision.name}"
                 )
-            current = decision.ruled_out(NOWHERE) + decision.ruled_out("missing required label")
+            current = decision.ruled_out(NOWHERE) + decision.ruled_out(MISSING_LABEL)
             if current < len(self._unproved) or everyone not in (None, decision.nodes_considered or 0):
                 self._check()
                 raise AssertionError(decision.message)

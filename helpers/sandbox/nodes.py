@@ -7,6 +7,7 @@ from itertools import count
 
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.kube.labels import MARK, SANDBOX_LABEL, SYNTHETIC
 from kubeplace.helpers.kube.leases import NODE_LEASES, lease
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of
 from kubeplace.helpers.objects import HOSTNAME, merged, taint
@@ -17,10 +18,8 @@ from kubeplace.helpers.util.parallel import in_parallel, try_all
 
 __tracebackhide__ = True
 
-SANDBOX_LABEL = "kubeplace.test/sandbox"
 NODE_COUNT_LOCK = "kubeplace-node-count"
-# Every node offers plenty of both: for the marker pods of `barrier.settle`, and for every confined pod.
-MARK, SYNTHETIC = "kubeplace.test/mark", "kubeplace.test/synthetic-node"
+# How much of MARK and of SYNTHETIC each node offers.
 PLENTY = 10**9
 _KEEP_OUT_OF = {
     "node.kubernetes.io/exclude-from-external-load-balancers": "true",

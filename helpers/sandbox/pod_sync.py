@@ -7,10 +7,12 @@ pod is therefore put straight on a node: once a refusal shows the marker's reque
 from itertools import count
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.objects import NO_REQUESTS, NOWHERE, pinned, pod
-from kubeplace.helpers.sandbox.nodes import MARK, PLENTY, SyntheticNodes
+from kubeplace.helpers.kube.labels import MARK, NOWHERE
+from kubeplace.helpers.objects import NO_REQUESTS, pinned, pod
+from kubeplace.helpers.sandbox.nodes import PLENTY, SyntheticNodes
 from kubeplace.helpers.sandbox.pods import Pods
-from kubeplace.helpers.waiting import SCHEDULING, Hopeless, eventually
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import Hopeless, eventually
 
 __tracebackhide__ = True
 

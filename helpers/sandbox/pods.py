@@ -12,10 +12,10 @@ from kubeplace.helpers.admission import not_yet
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.kube.client import ApiError
+from kubeplace.helpers.kube.labels import NOWHERE
 from kubeplace.helpers.kube.manifests import Manifest, collection, name_of, path_of
 from kubeplace.helpers.objects import (
     NO_REQUESTS,
-    NOWHERE,
     RUN_AS_USER,
     condition,
     containers_of,
@@ -25,12 +25,12 @@ from kubeplace.helpers.objects import (
 )
 from kubeplace.helpers.sandbox.altered_pods import of_constraints, skip_if_altered
 from kubeplace.helpers.scheduler.decision import Decision, is_decided
-from kubeplace.helpers.waiting import REQUEST, SCHEDULING, Deadline, Hopeless, eventually
+from kubeplace.helpers.util.deadlines import REQUEST, SCHEDULER_LIVENESS, SCHEDULING
+from kubeplace.helpers.waiting import Hopeless, eventually
 from kubeplace.helpers.watch import Watch
 
 __tracebackhide__ = True
 
-LIVENESS = Deadline("scheduler's sign of life", 15)
 _BELOW_THE_REQUEST = re.compile(r"must be less than or equal to \S+ limit")
 
 
@@ -143,7 +143,7 @@ class Pods:
             self.watch.until(
                 lambda pods: condition(pods.get(name_of(probe), {}), "PodScheduled"),
                 what="",
-                within=LIVENESS,
+                within=SCHEDULER_LIVENESS,
                 blame=TimeoutError,
             )
         except TimeoutError:

@@ -16,6 +16,7 @@ from copy import deepcopy
 from itertools import count, product
 
 from kubeplace.helpers.errors import Unavailable, WrongBehaviour
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL, own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import (
     HOSTNAME,
@@ -28,7 +29,7 @@ from kubeplace.helpers.objects import (
     rule,
     taint,
 )
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL, SyntheticNodes
+from kubeplace.helpers.sandbox.nodes import SyntheticNodes
 from kubeplace.helpers.sandbox.pod_sync import settle
 from kubeplace.helpers.sandbox.pods import Pods
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Expected
@@ -136,7 +137,7 @@ class _Trials:
             settle(self._nodes, self._pods)  # the last pod must be gone from the scheduler's view
         serial, names = next(self._serial), list(self._nodes.written)
         # From 1.35 the scheduler may reuse its last answer for a pod that looks the same.
-        distinct = {"spec": {"tolerations": [{"key": f"kubeplace.test/try-{serial}", "operator": "Exists"}]}}
+        distinct = {"spec": {"tolerations": [{"key": own_key(f"try-{serial}"), "operator": "Exists"}]}}
         first = serial % len(names)
         return self._pods.trial(
             _naming(merged(manifest, distinct), names[first:] + names[:first]), "weight"
@@ -187,7 +188,7 @@ def _by_affinity(_: SyntheticNodes, manifest: Manifest, scores: Mapping[str, int
 def _by_taints(nodes: SyntheticNodes, manifest: Manifest, scores: Mapping[str, int]) -> Manifest:
     for name, score in scores.items():
         steps = range(_TAINT_STEPS - score * _TAINT_STEPS // 100)
-        added = [taint(f"kubeplace.test/weight-{step}", "PreferNoSchedule") for step in steps]
+        added = [taint(own_key(f"weight-{step}"), "PreferNoSchedule") for step in steps]
         nodes.update(name, {"spec": {"taints": _own_taints(nodes.written[name]) + added}})
     return manifest
 

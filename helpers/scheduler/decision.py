@@ -1,12 +1,12 @@
 """What the scheduler decided about one pod."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import override
 
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import condition
+from kubeplace.helpers.scheduler.messages import UNSCHEDULABLE, parse_refusal
 from kubeplace.helpers.scheduler.score_log import WeightedScores
 from kubeplace.helpers.util.text import aligned
 
@@ -22,9 +22,6 @@ DEFAULT_WEIGHTS = frozendict(
 
 type Expected = Mapping[str, Mapping[str, int]]
 """Plugin, then node, then the score from 0 to 100, before the plugin's weight."""
-
-_SUMMARY = re.compile(r"0/(\d+) nodes are available: (.*?)\.(?: |$)")
-_COUNTED_REASON = re.compile(r"(?:^|, )(\d+) (.*?)(?=, \d+ |$)")
 
 
 @dataclass
@@ -58,14 +55,13 @@ class Decision:
     @property
     def nodes_considered(self) -> int | None:
         """For a pending pod, how many nodes the scheduler knew of."""
-        summary = _SUMMARY.match(self.message)
-        return int(summary[1]) if summary else None
+        refusal = parse_refusal(self.message)
+        return refusal.nodes if refusal else None
 
     def ruled_out(self, reason: str) -> int:
         """For a pending pod, how many nodes were refused for a reason that contains this text."""
-        summary = _SUMMARY.match(self.message)
-        counted = _COUNTED_REASON.findall(summary[2]) if summary else []
-        return sum(int(count) for count, said in counted if reason in said)
+        refusal = parse_refusal(self.message)
+        return sum(count for count, said in refusal.reasons if reason in said) if refusal else 0
 
     def scores(self, plugin: str) -> dict[str, float]:
         """A plugin's logged scores by node, divided by its default weight."""
@@ -82,7 +78,7 @@ class Decision:
 def is_decided(pod: Manifest) -> bool:
     """Whether the scheduler has answered. After an error, such as a failed binding, it will try again."""
     verdict = condition(pod, "PodScheduled")
-    return bool(pod["spec"].get("nodeName")) or verdict.get("reason") == "Unschedulable"
+    return bool(pod["spec"].get("nodeName")) or verdict.get("reason") == UNSCHEDULABLE
 
 
 def score_table(decision: Decision, expected: Expected) -> str:

@@ -3,12 +3,12 @@
 It writes these lines while it holds its cache's lock, so any pod that comes later meets the change.
 """
 
-import re
 from collections.abc import Callable, Iterable, Set
 
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.scheduler.messages import LOG_NODE_CHANGE
+from kubeplace.helpers.util.deadlines import Deadline
+from kubeplace.helpers.waiting import eventually
 
-_CHANGE = re.compile(r'"(Added|Removed) node [\w ]*NodeTree" node="([^"]+)"')
 # About what a probe pod costs. Giving up is no fault: the caller then sends one.
 _WORTH_WAITING = Deadline("roster", 0.05, at_most=0.05)
 
@@ -32,6 +32,6 @@ class Roster:
 
     def _current(self) -> set[str]:
         for line in self._read():
-            if change := "NodeTree" in line and _CHANGE.search(line):
+            if change := "NodeTree" in line and LOG_NODE_CHANGE.search(line):
                 (self._nodes.add if change[1] == "Added" else self._nodes.discard)(change[2])
         return self._nodes

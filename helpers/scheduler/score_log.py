@@ -5,15 +5,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.waiting import SCHEDULING, eventually
+from kubeplace.helpers.scheduler.messages import LOG_ATTEMPT, LOG_BOUND, LOG_SCORE
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import eventually
 
 type WeightedScores = dict[str, dict[str, int]]
 """Node, then plugin, then the normalised score times the plugin's weight."""
 
 _PAIR = re.compile(r'(\w+)="?([^" ]*)')
-_ATTEMPT = '"Attempting to schedule pod"'
-_SCORE = '"Plugin scored node for pod"'
-_BOUND = '"Successfully bound pod to node"'
 _RECENT_LINES = 2000
 
 
@@ -60,12 +59,12 @@ class ScoreLog:
     def _catch_up(self) -> None:
         for line in self._read():
             self._recent.append(line)
-            if _SCORE in line:
+            if LOG_SCORE in line:
                 said = dict(_PAIR.findall(line))
                 if said["pod"] in self._scores:
                     self._scores[said["pod"]][said["node"]][said["plugin"]] = int(said["score"])
-            elif _ATTEMPT in line:
+            elif LOG_ATTEMPT in line:
                 self._scores[dict(_PAIR.findall(line))["pod"]] = defaultdict(dict)
-            elif _BOUND in line:
+            elif LOG_BOUND in line:
                 said = dict(_PAIR.findall(line))
                 self._feasible[said["pod"]] = int(said["feasibleNodes"])

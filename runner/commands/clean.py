@@ -8,11 +8,10 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.leases import LEASE_SECONDS
 from kubeplace.helpers.kube.manifests import name_of
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import LEASE_EXPIRY
+from kubeplace.helpers.waiting import eventually
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import add_context_option, settings_from
-
-_EXPIRY = Deadline("lease expiry", 2 * LEASE_SECONDS)
 
 
 def main(arguments: list[str]) -> int:
@@ -54,7 +53,7 @@ def _proves_alive(api: Api, run: Run) -> bool:
     eventually(
         lambda: run.last_seen(api) != first or run.is_dead(api),
         what=f"the Lease of run {run.identity} to be renewed or to expire",
-        within=_EXPIRY,
+        within=LEASE_EXPIRY,
         every=0.5,
         blame=EnvironmentFault,
     )

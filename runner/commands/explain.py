@@ -11,8 +11,8 @@ from kubeplace.explain.notes import MOST_LISTED
 from kubeplace.explain.render import as_json, as_text
 from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.util.deadlines import Deadline
 from kubeplace.helpers.util.text import printable
-from kubeplace.helpers.waiting import Deadline
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import (
     add_binary_options,

@@ -8,7 +8,7 @@ from kubeplace.clusters.binaries.finder import CRDS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import parser_for
 from kubeplace.runner.options import add_binary_options
-from kubeplace.runner.versions import add_version_options, binaries_from
+from kubeplace.runner.version_options import add_version_options, binaries_from
 
 _NAMES = [name for name in BINARIES if name != "crane"]
 

@@ -7,8 +7,8 @@ import pytest
 from kubeplace.clusters.binaries.attempts import SourceFailed
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.helpers.errors import BadInput, Unavailable
-from kubeplace.runner.plugin.lifecycle import uncaptured
-from kubeplace.runner.versions import add_version_options, binaries_from
+from kubeplace.runner.plugin.internals import uncaptured
+from kubeplace.runner.version_options import add_version_options, binaries_from
 
 _BINARIES = pytest.StashKey[Binaries]()
 

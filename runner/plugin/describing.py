@@ -14,6 +14,7 @@ from kubeplace.helpers.errors import BadInput, EnvironmentFault, KnownDefect
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Decision
+from kubeplace.runner.plugin.internals import case_id, expected_failure
 from kubeplace.runner.plugin.lifecycle import suites_directory
 from kubeplace.runner.reports.model import Case, ReportedDecision, Verdict
 from kubeplace.suites.markers import OTHERS, SUBJECTS
@@ -23,7 +24,6 @@ _NO_EVIDENCE = (Verdict.SKIPPED, Verdict.ERROR)
 _STANDALONE = "kubeplace.runner.plugin.standalone"
 _NOT_FOR_RERUN = ("--require", "--report-dir", "--junitxml", "--junit-xml", "--numprocesses", "-n")
 _SANDBOX_PREFIX = re.compile(r"^kubeplace-[0-9a-f]{8}-\d+-")
-_GROUP_SUFFIX = re.compile(r"@[\w-]+$")
 _SECRET = re.compile(
     r"(?<=Bearer )[\w.~+/=-]{8,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
@@ -32,14 +32,9 @@ _SECRET = re.compile(
 )
 
 
-def case_id(node_id: str) -> str:
-    """The id without the suffix that xdist gives to grouped cases."""
-    return _GROUP_SUFFIX.sub("", node_id)
-
-
 def of_plain_test(report: pytest.TestReport) -> Case:
     """Another project's own test, which counts as pytest counts it."""
-    skipped = Verdict.EXPECTED_FAILURE if hasattr(report, "wasxfail") else Verdict.SKIPPED
+    skipped = Verdict.EXPECTED_FAILURE if expected_failure(report) is not None else Verdict.SKIPPED
     verdict = Verdict.FAILED if report.failed else skipped if report.skipped else Verdict.PASSED
     case = Case(case_id(report.nodeid), verdict, message=redacted(_message(report, None)))
     if report.failed:
@@ -140,8 +135,8 @@ def _is_ours(item: pytest.Item) -> bool:
 
 
 def _message(report: pytest.TestReport, error: BaseException | None) -> str:
-    if hasattr(report, "wasxfail"):
-        return report.wasxfail if report.skipped else ""
+    if (reason := expected_failure(report)) is not None:
+        return reason if report.skipped else ""
     if isinstance(report.longrepr, tuple):
         return report.longrepr[2].removeprefix("Skipped: ")
     if error is None or isinstance(report.longrepr, str):

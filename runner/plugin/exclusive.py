@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from kubeplace.clusters.processes import ProcessGroup
+from kubeplace.runner.plugin.internals import send_to_worker, sent_to_worker
 
 _LOCKS = pytest.StashKey[ProcessGroup]()
 
@@ -21,12 +22,12 @@ def pytest_configure_node(node: Any) -> None:
     if _LOCKS not in config.stash:
         config.stash[_LOCKS] = ProcessGroup()
         config.add_cleanup(config.stash[_LOCKS].close)
-    node.workerinput["kubeplace_locks"] = str(config.stash[_LOCKS].directory)
+    send_to_worker(node, "locks", str(config.stash[_LOCKS].directory))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    directory = getattr(item.config, "workerinput", {}).get("kubeplace_locks")
+    directory = sent_to_worker(item.config, "locks")
     if directory is None or not Path(directory).is_dir():  # a worker on another machine cannot share them
         return (yield)
     with _locked(Path(directory), alone=item.get_closest_marker("alone") is not None):

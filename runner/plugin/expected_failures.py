@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.util.documents import read_mapping
-from kubeplace.runner.plugin.describing import case_id
-from kubeplace.runner.plugin.lifecycle import is_worker
+from kubeplace.helpers.util.config_files import read_mapping
+from kubeplace.runner.plugin.internals import case_id, send_to_main, sent_to_main
 from kubeplace.runner.plugin.reporting import NOTES
 from kubeplace.runner.plugin.verdicts import WRONG_BEHAVIOUR
 
@@ -27,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
             reasons = read(config.invocation_params.dir / Path(given).expanduser())
         except BadInput as error:
             raise pytest.UsageError(str(error)) from None
-        config.pluginmanager.register(Deviations(config, reasons), "kubeplace-deviations")
+        config.pluginmanager.register(ExpectedFailures(config, reasons), "kubeplace-deviations")
 
 
 def read(path: Path) -> dict[str, str]:
@@ -46,7 +45,7 @@ def matches(entry: str, identity: str) -> bool:
     return re.match(rf"{pattern}(?:$|::|\[)", identity) is not None
 
 
-class Deviations:
+class ExpectedFailures:
     def __init__(self, config: pytest.Config, reasons: dict[str, str]) -> None:
         self._config, self._reasons = config, reasons
         self._notes = config.stash.setdefault(NOTES, [])
@@ -62,13 +61,12 @@ class Deviations:
                     raises=WRONG_BEHAVIOUR, strict=False, reason=self._reasons[entry]
                 )
                 item.add_marker(accepted, append=False)
-        if is_worker(self._config):
-            self._config.workeroutput["kubeplace_unmatched"] = sorted(unmatched)  # type: ignore[attr-defined]
+        send_to_main(self._config, "unmatched", sorted(unmatched))
         self._note_unmatched(sorted(unmatched))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: object) -> None:
-        self._note_unmatched(getattr(node, "workeroutput", {}).get("kubeplace_unmatched", []))
+        self._note_unmatched(sent_to_main(node, "unmatched") or [])
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and report.passed and self._entries_for(report.nodeid):

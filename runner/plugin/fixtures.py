@@ -11,7 +11,8 @@ from kubeplace.helpers.kube.feature_gates import FeatureGate
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.diagnostics import log_lines_of, objects_of
-from kubeplace.runner.plugin.lifecycle import LIFECYCLE, uncaptured
+from kubeplace.runner.plugin.internals import uncaptured
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.plugin.verdicts import RECORD
 
 __tracebackhide__ = True

@@ -13,7 +13,8 @@ import pytest
 
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.runner.plugin.describing import redacted
-from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry, is_worker
+from kubeplace.runner.plugin.internals import config_of, is_a_workers_stop, is_worker, sent_to_main
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry
 from kubeplace.runner.plugin.reporting import Reporter
 from kubeplace.runner.plugin.verdicts import REFUSAL
 from kubeplace.runner.reports import terminal
@@ -29,7 +30,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         "--report-dir", metavar="DIR", help="write report.json, report.html, junit.xml and diagnostics here"
     )
     # No later hook is called when the command line is refused.
-    if config := pluginmanager.get_plugin("pytestconfig"):
+    if config := config_of(pluginmanager):
         config.add_cleanup(partial(_report_a_refusal, config))
 
 
@@ -56,15 +57,14 @@ class Judge:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: object) -> None:
-        self._refusal = getattr(node, "workeroutput", {}).get(REFUSAL, self._refusal)
+        self._refusal = sent_to_main(node, REFUSAL) or self._refusal
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         try:
             return (yield)
         except KeyboardInterrupt as stop:
-            # xdist stops for -x, or at a worker's request, as if the user had interrupted the run.
-            if type(stop) is not KeyboardInterrupt and str(stop).startswith("stopping"):
+            if is_a_workers_stop(stop):
                 session.shouldfail = str(stop)
                 raise session.Failed(str(stop)) from None
             raise
@@ -106,7 +106,9 @@ class Judge:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
         yield
         if self._report and (self._report.cases or self._report.problems):
-            terminal.show(terminalreporter, self._report)
+            terminalreporter.section("kubeplace")
+            for line, colour in terminal.lines(self._report):
+                terminalreporter.line(line, **{colour: True} if colour else {})
             if self._directory and (page := self._directory.path / "report.html").exists():
                 terminalreporter.line(f"report: {page}")
 

@@ -15,8 +15,9 @@ from kubeplace.helpers.karmada.federation import Federation
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner.options import parse_gates
 from kubeplace.runner.plugin.binaries import binaries_of_run, obtain
+from kubeplace.runner.plugin.internals import is_worker, uncaptured
 from kubeplace.runner.plugin.items import uses
-from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry, is_worker, uncaptured
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry
 
 __tracebackhide__ = True
 

@@ -1,10 +1,9 @@
-"""Bringing the target up as early as is safe, and down whatever happens."""
+"""Bringing the target up when the first case needs it, and down whatever happens."""
 
 import signal
 import sys
 import threading
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,18 @@ from typing import Any
 import pytest
 
 from kubeplace.clusters.binaries.attempts import Run
-from kubeplace.clusters.target import Target, target_for
+from kubeplace.clusters.target import target_for
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault
-from kubeplace.helpers.waiting import Deadline
+from kubeplace.helpers.util.deadlines import Deadline
 from kubeplace.runner.options import settings_from
-from kubeplace.runner.plugin.items import uses
+from kubeplace.runner.plugin.internals import (
+    is_worker,
+    send_to_worker,
+    sent_to_worker,
+    uncaptured,
+    write_line,
+)
 from kubeplace.suites import SUITES
 
 
@@ -26,21 +31,17 @@ class Lifecycle:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        settings = settings_from(config.option)
-        # `kubeplace run` may have started it already, and hands it over as a plugin.
-        started = (plugin for plugin in config.invocation_params.plugins or () if isinstance(plugin, Target))
-        self.target: Target = next(started, None) or target_for(settings)
+        self.target = target_for(settings_from(config.option))
         self.header: str | None = None
         self._cluster: Cluster | None = None
         self._fault: ClusterDown | None = None
-        if handed := getattr(config, "workerinput", {}).get("kubeplace"):
+        if handed := sent_to_worker(config, "target"):
             self.header, self.target.handover = handed["header"], handed["handover"]
 
     def prepare(self) -> None:
         if self.header is None:
             self.header = self.target.prepare()
-            if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-                terminal.write_line(f"kubeplace: {self.header}")
+            write_line(self._config, f"kubeplace: {self.header}")
 
     def cluster(self) -> Cluster:
         """The running cluster. If it would not come up, there is no second attempt."""
@@ -48,7 +49,6 @@ class Lifecycle:
             try:
                 with uncaptured(self._config):
                     self.prepare()
-                self.target.start()
                 self._cluster = self.target.connect()
             except (BadInput, EnvironmentFault) as fault:
                 self._fault = ClusterDown(str(fault))
@@ -70,15 +70,6 @@ def suites_directory(config: pytest.Config) -> Path:
     )
 
 
-def is_worker(config: pytest.Config) -> bool:
-    return hasattr(config, "workerinput")
-
-
-def runs_cases(config: pytest.Config) -> bool:
-    """False for the xdist controller, which only hands them out."""
-    return not config.pluginmanager.has_plugin("dsession")
-
-
 def is_dry(config: pytest.Config) -> bool:
     """Whether pytest was only asked to list or plan."""
     listing = (
@@ -91,17 +82,6 @@ def is_dry(config: pytest.Config) -> bool:
         "markers",
     )
     return any(config.getoption(option, None) for option in listing)
-
-
-@contextmanager
-def uncaptured(config: pytest.Config) -> Iterator[None]:
-    """Let progress bars through to the terminal."""
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    if capture is None:
-        yield
-        return
-    with capture.global_and_fixture_disabled():
-        yield
 
 
 @pytest.hookimpl(wrapper=True)
@@ -118,7 +98,7 @@ def pytest_cmdline_main() -> Generator[None, int, int]:
 
 def pytest_configure(config: pytest.Config) -> None:
     Deadline.scale = config.option.timeout_scale
-    Run.id = getattr(config, "workerinput", {}).get("kubeplace_run", Run.id)
+    Run.id = sent_to_worker(config, "run") or Run.id
     if config.option.help:
         return
     try:
@@ -149,8 +129,6 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     lifecycle = config.stash[LIFECYCLE]
     try:
         lifecycle.prepare()
-        if wanted and runs_cases(config):
-            lifecycle.target.start()
     except (BadInput, EnvironmentFault) as fault:
         if not is_worker(config):  # a worker's first case reports it
             raise pytest.UsageError(str(fault)) from fault
@@ -159,14 +137,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     lifecycle = node.config.stash[LIFECYCLE]
-    node.workerinput["kubeplace_run"] = Run.id
+    send_to_worker(node, "run", Run.id)
     if lifecycle.header is not None:
-        node.workerinput["kubeplace"] = {"header": lifecycle.header, "handover": lifecycle.target.handover}
-
-
-def pytest_collection_finish(session: pytest.Session) -> None:
-    if not any(uses(item, "cluster") for item in session.items):
-        session.config.stash[LIFECYCLE].target.stand_by()
+        send_to_worker(node, "target", {"header": lifecycle.header, "handover": lifecycle.target.handover})
 
 
 def _wants_target(config: pytest.Config) -> bool:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_worker
+from kubeplace.runner.plugin.internals import is_worker
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

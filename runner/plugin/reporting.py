@@ -6,17 +6,20 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 import pytest
+from pydantic import TypeAdapter
 
 from kubeplace.clusters.binaries.releases import NEWEST_MINOR, is_newer_than_listed
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner.plugin import describing
+from kubeplace.runner.plugin.internals import case_id, is_a_lost_worker
 from kubeplace.runner.plugin.items import is_case
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.plugin.verdicts import RECORD
 from kubeplace.runner.reports.directory import ReportDirectory
-from kubeplace.runner.reports.model import FORMAT, Case, Report, ReportedDecision, Verdict
+from kubeplace.runner.reports.model import FORMAT, Case, Report, Verdict
 
+_CASE = TypeAdapter(Case)
 NOTES = pytest.StashKey[list[str]]()
 """What other plugins have to say at the end of the run."""
 
@@ -71,24 +74,20 @@ class Reporter:
         self._expect(ids)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        identity = describing.case_id(report.nodeid)
+        identity = case_id(report.nodeid)
         self._seconds[identity] = self._seconds.get(identity, 0) + report.duration
         if told := getattr(report, "kubeplace", None):
             self.has_cases = True
             self._versions |= told["versions"]
             self._notes += filter(None, [told["note"]])
-            decisions = [ReportedDecision(**fields) for fields in told["case"]["decisions"]]
-            verdict = Verdict(told["case"]["verdict"])
-            self._add(
-                Case(**told["case"] | {"verdict": verdict, "decisions": decisions}), told.get("files", {})
-            )
-        elif report.when not in ("setup", "call", "teardown"):  # xdist lost the worker
+            self._add(_CASE.validate_python(told["case"]), told.get("files", {}))
+        elif is_a_lost_worker(report):
             self._cases[identity] = Case(identity, Verdict.ERROR, message=report.longreprtext)
         elif not hasattr(report, "verdict") and (report.when == "call" or not report.passed):
             self._add(describing.of_plain_test(report), None)
 
     def _expect(self, node_ids: Sequence[str]) -> None:
-        for identity in map(describing.case_id, node_ids):
+        for identity in map(case_id, node_ids):
             self._cases.setdefault(identity, Case(identity, Verdict.NOT_RUN))
 
     def _add(self, case: Case, files: dict[str, str] | None) -> None:

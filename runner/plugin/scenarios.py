@@ -16,7 +16,8 @@ from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.runner.plugin.case_ids import id_of
-from kubeplace.runner.plugin.lifecycle import LIFECYCLE, uncaptured
+from kubeplace.runner.plugin.internals import uncaptured
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from kubeplace.runner.output import Output
+from kubeplace.runner.plugin.internals import show_ids_as_they_are
 from kubeplace.suites import SUITES
 
 
@@ -18,11 +19,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """Show ids ready to rerun. pytest would prefix the way from here to the installed package."""
-    config = session.config
-    config.cwd_relative_nodeid = lambda nodeid: nodeid  # type: ignore[method-assign]
-    if terminal := config.pluginmanager.get_plugin("terminalreporter"):
-        terminal.startpath = config.rootpath
+    show_ids_as_they_are(session.config)
 
 
 def pytest_runtest_logfinish() -> None:

@@ -7,12 +7,18 @@ import pytest
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, NewerThanRelease, Unavailable
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.waiting import guarded
+from kubeplace.runner.plugin.internals import (
+    expected_failure,
+    is_worker,
+    send_to_main,
+    sent_to_main,
+    withdraw_expected_failure,
+)
 from kubeplace.runner.plugin.items import is_case
-from kubeplace.runner.plugin.lifecycle import is_worker
 from kubeplace.runner.reports.model import Verdict
 
 RECORD = pytest.StashKey[CaseRecord]()
-REFUSAL = "kubeplace_refusal"
+REFUSAL = "refusal"
 """The key under which a worker hands the main process a complaint about the options."""
 WRONG_BEHAVIOUR = (AssertionError, pytest.fail.Exception)
 
@@ -27,7 +33,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             complaint = f"--require {name}: no selected case has that marker"
             if not is_worker(session.config):
                 raise pytest.UsageError(complaint)
-            session.config.workeroutput[REFUSAL] = complaint  # type: ignore[attr-defined]
+            send_to_main(session.config, REFUSAL, complaint)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,7 +48,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if refusal := getattr(item.config, "workeroutput", {}).get(REFUSAL):
+    if refusal := sent_to_main(item.config, REFUSAL):
         raise ClusterDown(refusal)
 
 
@@ -70,13 +76,15 @@ def pytest_runtest_makereport(
     if isinstance(error, Unavailable):
         path, line, _ = item.reportinfo()
         report.outcome, report.longrepr = "skipped", (str(path), (line or 0) + 1, f"Skipped: {error}")
-        vars(report).pop("wasxfail", None)
+        withdraw_expected_failure(report)
     elif (
-        isinstance(error, Exception) and not isinstance(error, AssertionError) and hasattr(report, "wasxfail")
+        isinstance(error, Exception)
+        and not isinstance(error, AssertionError)
+        and expected_failure(report) is not None
     ):
         # A bare xfail would swallow a dead cluster.
         report.outcome = "failed"
-        del report.wasxfail
+        withdraw_expected_failure(report)
     if isinstance(error, (EnvironmentFault, BadInput)):
         report.longrepr = str(error)
     verdict = _verdict(report, error)
@@ -90,7 +98,7 @@ def pytest_runtest_makereport(
 
 def _verdict(report: pytest.TestReport, error: BaseException | None) -> Verdict:
     if report.skipped:
-        return Verdict.EXPECTED_FAILURE if hasattr(report, "wasxfail") else Verdict.SKIPPED
+        return Verdict.EXPECTED_FAILURE if expected_failure(report) is not None else Verdict.SKIPPED
     if report.passed:
         return Verdict.PASSED
     # With no exception, this is a strict expected failure that passed.

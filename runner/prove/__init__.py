@@ -1,1 +1,1 @@
-"""`kubeplace prove`: breaking the real binaries on purpose, to show that the cases can fail."""
+"""`kubeplace prove`: breaking the real components on purpose, to show that the cases can fail."""

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.kube.client import ApiError
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL
 from kubeplace.helpers.objects import named, pod
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.waiting import eventually
 from kubeplace.runner.prove.mutation import Method
 
 _API = "admissionregistration.k8s.io/v1beta1"

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from kubeplace.helpers.kube.manifests import Manifest
-lazy from kubeplace.runner.prove.webhook import Webhook
+from kubeplace.runner.prove.webhook import Edit, Webhook
 
-type Edit = Callable[[Manifest], object]
-"""Changes an object in place."""
 type Tamper = Callable[[Any, ExitStack], None]
 """Is given a fixture's value once, and a stack that closes when the run ends."""
 

@@ -5,7 +5,7 @@ import copy
 import json
 import ssl
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
@@ -14,8 +14,11 @@ import trustme
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.waiting import REQUEST, eventually
-from kubeplace.runner.prove.mutation import Edit
+from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.waiting import eventually
+
+type Edit = Callable[[Manifest], object]
+"""Changes an object in place."""
 
 _TRIAL = "kubeplace-webhook-trial"
 # What the helpers make to learn what the scheduler knows. Spoiling these would give errors, not verdicts.

@@ -1,1 +1,1 @@
-"""What a run leaves for people and binaries to read."""
+"""What a run leaves for people and scripts to read."""

@@ -1,8 +1,7 @@
 """The end of a run's terminal output: a table by subject, and the verdict."""
 
 from collections import Counter
-
-import pytest
+from collections.abc import Iterator
 
 from kubeplace.helpers.util.text import aligned
 from kubeplace.runner.reports.model import Report, Verdict
@@ -10,24 +9,19 @@ from kubeplace.runner.reports.model import Report, Verdict
 _COLOURS = frozendict(success="green", partial="yellow", failure="red")
 
 
-def show(terminal: pytest.TerminalReporter, report: Report) -> None:
-    terminal.section("kubeplace")
+def lines(report: Report) -> Iterator[tuple[str, str | None]]:
+    """Each with its colour, if it has one."""
     columns = report.verdicts_seen()
     rows = [
         [subject, *(str(counts[verdict] or "") for verdict in columns)]
         for subject, counts in report.by_subject().items()
     ]
-    terminal.line(aligned([["subject", *columns], *rows]))
-    evidence = Counter(case.evidence for case in report.cases if case.evidence)
-    if evidence:
-        terminal.line(f"evidence: {', '.join(f'{count} {kind}' for kind, count in evidence.most_common())}")
-    for reason, count in report.skip_reasons().items():
-        terminal.line(f"{count} skipped: {reason}")
-    for note in report.notes:
-        terminal.line(note, yellow=True)
-    terminal.line(
-        f"verdict: {report.verdict}{_because(report)}", bold=True, **{_COLOURS[report.verdict]: True}
-    )
+    yield aligned([["subject", *columns], *rows]), None
+    if evidence := Counter(case.evidence for case in report.cases if case.evidence):
+        yield f"evidence: {', '.join(f'{count} {kind}' for kind, count in evidence.most_common())}", None
+    yield from ((f"{count} skipped: {reason}", None) for reason, count in report.skip_reasons().items())
+    yield from ((note, "yellow") for note in report.notes)
+    yield f"verdict: {report.verdict}{_because(report)}", _COLOURS[report.verdict]
 
 
 def _because(report: Report) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import having, node, node_affinity, pod
 
-WANTED = {"kubeplace.test/wanted": "yes"}
+WANTED = {own_key("wanted"): "yes"}
 ROOM = {"cpu": "2", "pods": "10"}
 
 

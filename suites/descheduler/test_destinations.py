@@ -4,6 +4,7 @@ import pytest
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import PREFERRED, Descheduler
+from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import having, merged, node, node_affinity, taint
 from kubeplace.helpers.sandbox import Sandbox
@@ -26,7 +27,7 @@ NOT_READY = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
 @pytest.mark.parametrize(
     "unfit",
     [
-        pytest.param(labelled(taints=[taint("kubeplace.test/busy")]), id="tainted"),
+        pytest.param(labelled(taints=[taint(own_key("busy"))]), id="tainted"),
         pytest.param(labelled(ROOM | {"cpu": "1400m"}), id="too-small"),
         # A cloud controller would delete such a node.
         pytest.param(merged(labelled(), NOT_READY), id="not-ready", marks=pytest.mark.needs(Need.DISPOSABLE)),
@@ -85,7 +86,7 @@ def test_each_type_evicts_its_own(sandbox: Sandbox, descheduler: Descheduler) ->
 
 def test_preferred_weights_add_up(sandbox: Sandbox, descheduler: Descheduler) -> None:
     """A pod goes if another node has a greater sum of preferred weights, and stays on a best or tied one."""
-    a, b, c = ({f"kubeplace.test/{name}": "yes"} for name in "abc")
+    a, b, c = ({own_key(f"{name}"): "yes"} for name in "abc")
     hopeful = indifferent(affinity=node_affinity(preferred=[(5, having(a)), (3, having(b)), (3, having(c))]))
     five, six, _ = sandbox.nodes(*(node(labels, offers=ROOM) for labels in (a, b | c, b | c)))
     descheduler.put(five, {"on-five": hopeful})

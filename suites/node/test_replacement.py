@@ -5,12 +5,13 @@ import pytest
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
 from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL, own_key
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, having, node_affinity, pod, replica_set
-from kubeplace.helpers.realnodes import POD_START, RealNodes
+from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
-from kubeplace.helpers.waiting import SCHEDULING, eventually
+from kubeplace.helpers.util.deadlines import POD_START, SCHEDULING
+from kubeplace.helpers.waiting import eventually
 
 pytestmark = [
     pytest.mark.descheduler,
@@ -19,7 +20,7 @@ pytestmark = [
     pytest.mark.needs(Need.KUBELETS, Need.CONTROLLERS, Need.DISPOSABLE),
 ]
 
-WANTED = "kubeplace.test/wanted"
+WANTED = own_key("wanted")
 REPLICA = {"app": "replica"}
 EVICTED = "EvictionByEvictionAPI"
 

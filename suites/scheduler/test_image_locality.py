@@ -9,7 +9,8 @@ from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import image_list, node, pod
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.waiting import SCHEDULING, eventually
+from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.waiting import eventually
 
 pytestmark = [pytest.mark.image_locality, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 upstream = pytest.mark.upstream(

@@ -5,11 +5,12 @@ import pytest
 from kubeplace.helpers.admission import not_yet, refused
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import Unavailable
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, collection, name_of, path_of
 from kubeplace.helpers.objects import container, node, pod
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.waiting import eventually
 from kubeplace.suites.scheduler.marks import conformance
 
 pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]

@@ -20,7 +20,7 @@ from kubeplace.helpers.objects import (
 from kubeplace.helpers.preemption import Contest
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision, is_decided
-from kubeplace.helpers.waiting import SCHEDULING
+from kubeplace.helpers.util.deadlines import SCHEDULING
 from kubeplace.suites.scheduler.marks import Defect, conformance
 
 pytestmark = [pytest.mark.pod_preemption, pytest.mark.preemption, pytest.mark.needs(Need.SYNTHETIC_NODES)]

@@ -4,11 +4,12 @@ import pytest
 
 from kubeplace.helpers.admission import refused
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, collection_of, name_of, path_of
 from kubeplace.helpers.objects import pod, priority_class
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SANDBOX_LABEL
-from kubeplace.helpers.waiting import REQUEST, eventually
+from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.waiting import eventually
 from kubeplace.suites.scheduler.marks import conformance
 
 pytestmark = [pytest.mark.priority_classes, pytest.mark.needs(Need.SYNTHETIC_NODES)]

@@ -6,11 +6,12 @@ import pytest
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import KnownDefect, Unavailable
+from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import SLOT, condition, near, node, pod, pod_affinity, slots, spread, taint
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.waiting import RETRY
+from kubeplace.helpers.util.deadlines import RETRY
 from kubeplace.suites.scheduler.marks import Defect
 
 pytestmark = [pytest.mark.queueing, pytest.mark.needs(Need.SYNTHETIC_NODES)]
@@ -23,7 +24,7 @@ SSD = {"disk": "ssd"}
 def test_gates_hold_a_pod_back(sandbox: Sandbox) -> None:
     """A pod is passed over while it has any scheduling gate, and placed once the last is removed."""
     [only] = sandbox.nodes(node(offers=slots(1)))
-    gates = [{"name": "kubeplace.test/first"}, {"name": "kubeplace.test/second"}]
+    gates = [{"name": own_key("first")}, {"name": own_key("second")}]
     gated = sandbox.submit(pod(requests=slots(1), schedulingGates=gates))
     for remaining in (gates[1:], []):
         # Pods of one priority are tried in order, so an ungated first pod would have had the slot.
@@ -131,7 +132,7 @@ def test_placed_once_other_pods_change(
     assert sandbox.wait_until_bound(waiting.name).node == only
 
 
-SEAT = {"kubeplace.test/seat": "1"}
+SEAT = {own_key("seat"): "1"}
 NO_RETRY = "kube-scheduler does not retry a pod"
 
 

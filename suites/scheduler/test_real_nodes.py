@@ -3,6 +3,7 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, having, node_affinity, pod, rule, term
 from kubeplace.helpers.realnodes import RealNodes
@@ -10,7 +11,7 @@ from kubeplace.helpers.sandbox import Sandbox
 
 pytestmark = [pytest.mark.node_affinity, pytest.mark.needs(Need.REAL_NODES)]
 
-ABSENT = "kubeplace.test/absent"
+ABSENT = own_key("absent")
 
 
 def hostname(node: Manifest) -> str:

@@ -8,7 +8,7 @@ from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import condition, having, named, node, node_affinity, pod, rule, term
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.waiting import SCHEDULING
+from kubeplace.helpers.util.deadlines import SCHEDULING
 from kubeplace.suites.scheduler.marks import Defect, conformance, conformance_marks
 
 pytestmark = [pytest.mark.node_affinity, pytest.mark.needs(Need.SYNTHETIC_NODES)]

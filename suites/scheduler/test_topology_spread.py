@@ -5,6 +5,7 @@ from typing import Any
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import HOSTNAME, merged, node, node_affinity, pod, rule, spread, taint, term
 from kubeplace.helpers.sandbox import Sandbox
@@ -22,7 +23,7 @@ class Zones:
     def __init__(self, sandbox: Sandbox, counts: list[int]) -> None:
         self._sandbox = sandbox
         # A key of the case's own, or other cases' nodes could count as domains.
-        self.key = f"kubeplace.test/zone-of-{sandbox.name}"
+        self.key = own_key(f"zone-of-{sandbox.name}")
         manifests = [
             node({"name": name} | ({self.key: zone} if zone else {}), offers=self._seat(name, 9))
             for name, zone in ZONES.items()
@@ -46,7 +47,7 @@ class Zones:
 
     @staticmethod
     def _seat(name: str, count: int) -> dict[str, str]:
-        return {f"kubeplace.test/seat-{name}": str(count)}
+        return {own_key(f"seat-{name}"): str(count)}
 
 
 @pytest.mark.parametrize(

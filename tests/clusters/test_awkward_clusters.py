@@ -9,14 +9,13 @@ from kubeplace.clusters.access.fence import FENCE_COLLECTIONS
 from kubeplace.clusters.access.leftovers import runs_in
 from kubeplace.clusters.existing.target import ExistingTarget
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.client import ApiError
+from kubeplace.helpers.kube.labels import RUN_LABEL, SYNTHETIC
 from kubeplace.helpers.kube.manifests import NODES, collection, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, container, having, node, node_affinity, pod, taint
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.sandbox.nodes import SYNTHETIC
 from kubeplace.helpers.waiting import eventually
 
 import awkward

@@ -6,11 +6,11 @@ from copy import replace
 
 import pytest
 
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.karmada.deployment import Karmada
 from kubeplace.helpers.karmada.federation import GATE
 from kubeplace.helpers.karmada.policies import CPP, POLICY_API, PP, policy_manifest, selecting
+from kubeplace.helpers.kube.labels import RUN_LABEL
 from kubeplace.helpers.kube.leases import lease
 from kubeplace.helpers.kube.manifests import NAMESPACES, collection, name_of, path_of
 from kubeplace.helpers.record import CaseRecord

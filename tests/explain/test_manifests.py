@@ -8,10 +8,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kubeplace.explain.inputs.documents import parse
 from kubeplace.explain.inputs.manifests import MAX_FILE_BYTES, read_manifests
 from kubeplace.explain.inputs.snapshot import snapshot_of
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.util.documents import parse
 
 POD = {
     "apiVersion": "v1",

@@ -3,7 +3,8 @@
 import pytest
 
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
-from kubeplace.helpers.waiting import RETRY, Deadline, Hopeless, consistently, eventually, guarded
+from kubeplace.helpers.util.deadlines import RETRY, Deadline
+from kubeplace.helpers.waiting import Hopeless, consistently, eventually, guarded
 
 TEN = Deadline("ten", 10)
 

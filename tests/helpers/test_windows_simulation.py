@@ -20,7 +20,8 @@ from kubeplace.helpers.kubelet.cpu_load import LINUX, WINDOWS, Burners
 from kubeplace.helpers.objects import pod
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import Deadline
+from kubeplace.helpers.waiting import eventually
 
 from driving import PATIENCE
 from simulated_kubelet import Behaviour, SimulatedKubelets, tunnel_flag

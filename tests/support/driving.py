@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import Deadline
+from kubeplace.helpers.waiting import eventually
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 KUBEPLACE = [sys.executable, "-m", "kubeplace.runner"]

@@ -1,6 +1,7 @@
 """Runs that stay mid-case, keeping real programs busy, until something stops them."""
 
-from kubeplace.helpers.waiting import Deadline, eventually
+from kubeplace.helpers.util.deadlines import Deadline
+from kubeplace.helpers.waiting import eventually
 
 _START = Deadline("test", 600)
 _TEMPLATE = """

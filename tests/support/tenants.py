@@ -8,8 +8,8 @@ from kubeplace.clusters.access.fence import FENCE_KINDS
 from kubeplace.clusters.access.preflight import RBAC
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.clusters.settings import Settings
-from kubeplace.helpers.cluster import RUN_LABEL
 from kubeplace.helpers.kube.client import items_of
+from kubeplace.helpers.kube.labels import RUN_LABEL
 from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, collection, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, merged, node, pod
 from kubeplace.helpers.waiting import eventually

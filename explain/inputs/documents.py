@@ -1,4 +1,4 @@
-"""Reading a user's YAML or JSON file.
+"""Reading a user's manifests and scenarios as YAML.
 
 Values are built straight from libyaml's events. PyYAML's own loader takes several times the time and memory
 on a dump of nodes, keeps the last of two equal keys, and reads the label `1.10` as the number 1.1.
@@ -9,24 +9,18 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import yaml
 from yaml import events
 
-from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.util.text import printable
-
-type Place = tuple[str | int, ...]
-"""The keys and indices that lead to a value."""
+from kubeplace.helpers.util.validation import Place, dotted
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MAX_DEPTH = 100
 _MAX_ALIASED_MIB = 32
 # About what a value takes up in JSON beside its text.
 _BYTES_A_VALUE = 4
-_WANTED = {dict: "a mapping", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
 _DEPTH_WITH_LINES = 3
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -45,11 +39,8 @@ _TEXT_WITHIN = frozenset(
     | {"env", "nodeInfo", "oneOf", "preempts", "ruledOut"}
 )
 # Only as lists: a scheduler plugin's `args` is a mapping, with real numbers in it.
-_TEXT_LISTS = frozenset({"args", "as-groups", "command", "names"})
-_TEXT_KEYS = frozenset(
-    {"description", "image", "key", "name", "namespace", "node", "nodeName", "pod"}
-    | {"as", "as-uid", "cluster", "current-context", "password", "token", "user", "username"}
-)
+_TEXT_LISTS = frozenset({"args", "command", "names"})
+_TEXT_KEYS = frozenset({"description", "image", "key", "name", "namespace", "node", "nodeName", "pod"})
 _TEXT_PAIRS = frozenset({("tolerations", "value"), ("conditions", "status")})
 
 
@@ -62,54 +53,16 @@ class Document:
         """The line of the value, or of the nearest one around it whose line was kept."""
         return self.lines.get(place) or self.line(*place[:-1])
 
+    def locate(self, file: str, place: Place) -> str:
+        """For messages. JSON is read with no lines, so it has the way to the value instead."""
+        where = f"line {self.line(*place)}" if self.lines else dotted(place)
+        return f"{file}, {where}" if where else file
+
 
 def parse(content: bytes) -> list[Document]:
     """The documents that are not empty. Raises YAMLError."""
     # Given bytes, libyaml deals with byte-order marks and UTF-16.
     return _Builder(_ESCAPED_PAIR.sub(_as_one_escape, content)).documents()
-
-
-def read_mapping(path: Path, role: str) -> dict[str, Any]:
-    """The one mapping that a file holds; an empty file gives an empty one. `role` names it in errors."""
-    try:
-        values = [document.value for document in parse(path.read_bytes())]
-    except OSError as error:
-        raise BadInput(f"cannot read the {role} {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise BadInput(f"the {role} {path} is not valid YAML: {describe(error)}") from None
-    if len(values) > 1 or not all(isinstance(value, dict) for value in values):
-        raise BadInput(f"the {role} {path} must hold one YAML mapping")
-    return values[0] if values else {}
-
-
-def describe(error: yaml.YAMLError) -> str:
-    """The place and the cause, without PyYAML's excerpt, which could show a secret."""
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1}, column {error.problem_mark.column + 1}: {error.problem}"
-    if isinstance(error, yaml.reader.ReaderError):
-        return f"byte {error.position + 1}: {error.reason}; save the file as UTF-8"
-    return str(error).splitlines()[0]
-
-
-def dotted(place: Place) -> str:
-    """As in `spec.containers[0].image`."""
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
-
-
-def shaped(value: Any, shape: Any, place: Place, origin: str) -> Any:
-    """The value, checked against the shape, and without the nulls that stand for absent fields."""
-    wanted: Any = shape if isinstance(shape, type) else type(shape)
-    if value.__class__ != wanted:
-        raise BadInput(printable(f"{origin}: {dotted(place)} must be {_WANTED[wanted]}"))
-    if isinstance(shape, list):
-        return [shaped(item, shape[0], (*place, index), origin) for index, item in enumerate(value)]
-    if isinstance(shape, dict):
-        return {
-            key: shaped(part, shape[key], (*place, key), origin) if key in shape else part
-            for key, part in value.items()
-            if part is not None
-        }
-    return value
 
 
 class _Builder:
