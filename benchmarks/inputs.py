@@ -1,7 +1,6 @@
 """Seeded inputs for `kubeplace explain`: nodes as `kubectl get nodes -o yaml` prints them, and a pod.
 
-Usage: inputs.py DIRECTORY NODE_COUNT, which writes nodes.yaml and pod.yaml there. For the floor, bare.json
-has the same nodes without their images and bookkeeping.
+Usage: inputs.py DIRECTORY NODE_COUNT, which writes pod.yaml, nodes.yaml and nodes.json there.
 """
 
 import json
@@ -114,17 +113,17 @@ def node(index: int, count: int, chance: random.Random) -> dict[str, Any]:
 
 
 def write(directory: Path, count: int, seed: int = 0) -> None:
-    chance, bare = random.Random(seed), []
+    chance = random.Random(seed)
+    nodes = {
+        "apiVersion": "v1",
+        "kind": "List",
+        "items": [node(index, count, chance) for index in range(count)],
+    }
     directory.mkdir(parents=True, exist_ok=True)
     (directory / "pod.yaml").write_text(yaml.dump(POD, Dumper=_Dumper))
-    with (directory / "nodes.yaml").open("w") as stream:
-        stream.write("apiVersion: v1\nitems:\n")
-        for index in range(count):
-            yaml.dump([made := node(index, count, chance)], stream, Dumper=_Dumper)
-            metadata = {key: made["metadata"][key] for key in ("name", "labels")}
-            bare.append(made | {"metadata": metadata, "status": made["status"] | {"images": []}})
-        stream.write('kind: List\nmetadata:\n  resourceVersion: ""\n')
-    (directory / "bare.json").write_text(json.dumps(bare))
+    (directory / "nodes.json").write_text(text := json.dumps(nodes, indent=4))
+    # From the JSON, so that no two values are one object and become an alias.
+    (directory / "nodes.yaml").write_text(yaml.dump(json.loads(text), Dumper=_Dumper))
 
 
 def _image(number: int) -> dict[str, Any]:

@@ -30,7 +30,9 @@ def run_once(seed: int, workers: str, arguments: list[str]) -> Counter[str]:
 
     report = json.loads((directory / "report.json").read_text())
     counts = Counter(case["verdict"] for case in report["cases"])
-    alive = [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(str(temp))]
+    alive = [
+        found for found in psutil.process_iter(["cwd"]) if (found.info["cwd"] or "").startswith(str(temp))
+    ]
     counts["leftovers"] = len(alive) + len(list(temp.glob("kubeplace-*")))
     counts["bad runs"] = int(bool(done.returncode or counts["leftovers"]))
     lines = [

@@ -34,7 +34,7 @@ def timed(command: Sequence[object], env: Mapping[str, str] | None = None) -> Ti
         while True:
             with suppress(psutil.Error):
                 peak = max(
-                    peak, sum(each.memory_info().rss for each in [root, *root.children(recursive=True)])
+                    peak, sum(member.memory_info().rss for member in [root, *root.children(recursive=True)])
                 )
             if ended.wait(_SAMPLE_SECONDS if peak > 100 << 20 else 0.03):
                 return

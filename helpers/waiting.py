@@ -22,6 +22,9 @@ __all__ = ["REQUEST", "RETRY", "SCHEDULING", "Deadline", "Hopeless", "consistent
 __tracebackhide__ = True
 
 _log = logging.getLogger(__name__)
+_ONLY_ASSERTS = (
+    "\n  None means 'not yet'; if `observe` only wraps assertions, pass a plain function or a partial"
+)
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 400
 _brief.maxdict = _brief.maxlist = _brief.maxset = 12
@@ -132,7 +135,8 @@ def eventually[T](
         raise blame(observer.account(f"gave up waiting for {what}")) from None
     except tenacity.RetryError:
         headline = f"timed out waiting for {what} (the {deadline.name} deadline, see --timeout-scale)"
-        raise blame(observer.account(headline)) from None
+        hint = _ONLY_ASSERTS if holds is bool and observer.seen == [None] else ""
+        raise blame(observer.account(headline) + hint) from None
     finally:
         if (looks := retrying.statistics.get("attempt_number", 1)) > 1:
             _log.debug(

@@ -44,14 +44,14 @@ def status_of(command: Callable[[list[str]], int], arguments: list[str]) -> int:
     try:
         status = command(arguments)
         sys.stdout.flush()
-        # A reader that has seen enough, such as `head`, is no fault.
-        if Output.failure and not isinstance(Output.failure, BrokenPipeError):
-            raise EnvironmentFault(f"cannot write the output: {Output.failure.strerror}")
     except (BadInput, EnvironmentFault, Unavailable) as error:
         print(f"kubeplace: {error}", file=sys.stderr)
         return Status.BAD_INPUT if isinstance(error, BadInput) else Status.ENVIRONMENT_FAILED
     except KeyboardInterrupt:
         return Status.INTERRUPTED
+    if complaint := Output.complaint():
+        print(f"kubeplace: {complaint}", file=sys.stderr)
+        return status or Status.ENVIRONMENT_FAILED
     return status
 
 

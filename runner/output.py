@@ -18,6 +18,13 @@ class Output(io.FileIO):
                 io.BufferedWriter(raw), old.encoding, old.errors, line_buffering=True
             )
 
+    @classmethod
+    def complaint(cls) -> str | None:
+        """A reader that has seen enough, such as `head`, is no fault."""
+        if cls.failure is None or isinstance(cls.failure, BrokenPipeError):
+            return None
+        return f"cannot write the output: {cls.failure.strerror}"
+
     @override
     def write(self, data: Buffer, /) -> int:
         if Output.failure is None:

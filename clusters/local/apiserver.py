@@ -79,6 +79,10 @@ class ApiServer:
         self.token = secrets.token_hex(24)
         tokens = group.write(f"{name}.tokens", f"{self.token},kubeplace,kubeplace,system:masters\n")
         self.kubeconfig = group.write(f"{name}.kubeconfig", json.dumps(self._kubeconfig()))
+        # Both rely on controllers that do not run here.
+        disabled = [
+            name for name in ("ServiceAccount", "TaintNodesByCondition") if name not in " ".join(flags)
+        ]
         self._command: list[str | Path] = [
             binary,
             f"--etcd-servers={ETCD_URL}",
@@ -95,8 +99,7 @@ class ApiServer:
             "--service-account-issuer=https://kubeplace.invalid",
             f"--token-auth-file={tokens}",
             "--anonymous-auth=false",
-            # Both rely on controllers that do not run here.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(disabled)}",
             "--allow-privileged",
             "--profiling=false",
             "--delete-collection-workers=4",

@@ -160,6 +160,7 @@ class CpuMeter:
         record, limits = self._sandbox.record, self._burners.limits
         for name, limit in limits.items():
             used = self._usage[name].burning.overall
+            used = used if used.seconds else self._usage[name].overall  # it ended before any window began
             record.figures[f"limit {limit}"] = {
                 "cores": round(used.cores, 3),
                 "seconds": used.seconds,

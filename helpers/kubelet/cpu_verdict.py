@@ -73,9 +73,11 @@ class Usage:
 
     @property
     def burning(self) -> Usage:
-        """From the end of the last idle spell: a shell may take many seconds to start its jobs."""
+        """From the first sample that was surely taken under load. A shell may be slow to start its jobs."""
         steps = enumerate(starmap(Stretch.between, pairwise(self.samples)), 1)
-        return Usage(self.samples[max((index for index, step in steps if step.is_idle), default=0) :])
+        last_idle = max((index for index, step in steps if step.is_idle), default=0)
+        # The jobs may have begun anywhere in the step after that, which would then dilute the rate.
+        return Usage(self.samples[last_idle + 1 :])
 
     def violation(self, bound: float) -> Stretch | None:
         """The longest stretch that is certainly over the bound. An idle spell must not average it away."""
@@ -103,7 +105,7 @@ def judge(burner: Usage, spare: Usage, window: int, burners: int = 1, bound: flo
     if burner.violation(bound):
         return Finding.EXCEEDED
     if used.seconds < window:
-        stalled = burner.overall.seconds >= window and used.at_least < FLOOR
+        stalled = burner.overall.seconds >= window and burner.overall.at_least < FLOOR
         return Finding.STARVED if stalled else Finding.TOO_SOON
     if used.at_least < FLOOR:
         return Finding.STARVED

@@ -114,9 +114,7 @@ class Sandbox:
         sent = self.confined(manifest)
         created = self.pods.create(sent)
         self._sent[name_of(created)] = sent
-        if not self.cluster.offers(Need.DISPOSABLE):
-            skip_if_altered(of_fit(sent, created, self.synthetic.written.values()))
-            skip_if_altered(() if self._has_limit_range else of_requests(sent, created))
+        self._vet(sent, created)
         return created
 
     def schedule(self, manifest: Manifest) -> Decision:
@@ -183,7 +181,7 @@ class Sandbox:
         if decision.weighted is None:
             self.record.evidence = Evidence.INFERRED
             self.pods.delete(decision.pod)
-            infer_scores(self.synthetic, self.pods, self._sent[decision.name], expected)
+            infer_scores(self.synthetic, self.pods, self._sent[decision.name], expected, self._vet)
             return
         self.record.evidence = Evidence.LOGGED
         for plugin, scores in expected.items():
@@ -212,6 +210,11 @@ class Sandbox:
     def _has_limit_range(self) -> bool:
         """Whether the case itself has asked for default requests."""
         return any(created["kind"] == "LimitRange" for created in self.created)
+
+    def _vet(self, sent: Manifest, stored: Manifest) -> None:
+        if not self.cluster.offers(Need.DISPOSABLE):
+            skip_if_altered(of_fit(sent, stored, self.synthetic.written.values()))
+            skip_if_altered(() if self._has_limit_range else of_requests(sent, stored))
 
     def _explain_failure(self) -> None:
         self.pods.check_scheduler()

@@ -13,6 +13,7 @@ __tracebackhide__ = True
 _CONSTRAINTS = ("schedulerName", "schedulingGates", "nodeName", "affinity", "topologySpreadConstraints")
 # The API server fills these in from a RuntimeClass.
 _OF_THE_RUNTIME = ("runtimeClassName", "nodeSelector", "overhead")
+_TOLERATED_BY_DEFAULT = ("node.kubernetes.io/not-ready:NoExecute", "node.kubernetes.io/unreachable:NoExecute")
 
 type Alteration = tuple[str, object, object]
 """What changed, from what, and to what."""
@@ -48,9 +49,12 @@ def of_fit(sent: Manifest, stored: Manifest, nodes: Iterable[Manifest]) -> Itera
     yield "host ports", _host_ports(sent), _host_ports(stored)
     if any(node["status"].get("images") for node in nodes):
         yield "images", _images(sent), _images(stored)
+    if sent["spec"].get("runtimeClassName"):
+        return  # the class may bring tolerations
     taints = {
         f"{taint['key']}:{taint['effect']}": taint for node in nodes for taint in node["spec"]["taints"]
     }
+    taints = {name: taint for name, taint in taints.items() if name not in _TOLERATED_BY_DEFAULT}
     before, after = (
         sorted(name for name, taint in taints.items() if _tolerates(pod, taint)) for pod in (sent, stored)
     )

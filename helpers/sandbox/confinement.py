@@ -6,7 +6,7 @@ from kubeplace.helpers.kube.labels import SANDBOX_LABEL, SYNTHETIC
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import merged
 
-_DEFAULTED_BY_LIMIT_RANGES = ("cpu", "memory", "ephemeral-storage")
+DEFAULTED_BY_LIMIT_RANGES = ("cpu", "memory", "ephemeral-storage")
 
 
 def confine(manifest: Manifest, sandbox: str, tolerations: list[Manifest]) -> Manifest:
@@ -30,7 +30,7 @@ def without_default_requests(manifest: Manifest, nodes: Iterable[Manifest]) -> M
     def filled(container: Manifest) -> Manifest:
         resources = container.get("resources", {})
         settled = {*offered, *resources.get("requests", {}), *resources.get("limits", {})}
-        zeros = {name: "0" for name in _DEFAULTED_BY_LIMIT_RANGES if name not in settled}
+        zeros = {name: "0" for name in DEFAULTED_BY_LIMIT_RANGES if name not in settled}
         return merged(container, {"resources": {"requests": zeros}})
 
     spec = manifest["spec"]

@@ -42,7 +42,11 @@ class NodeMonitor:
                 watch = Watch(self._cluster.api, NODES, self.observe, labelSelector=self._selector)
                 self._watch = self._cleanup.enter_context(watch)
             earlier = self._asked.get(name, [])
-            self._asked[name] = [*earlier, _patched(earlier[-1], change) if earlier else change]
+            # Only a creation has a kind. A name may be used again after its node was removed.
+            before = (
+                {} if "kind" in change else {key: earlier[-1][key] for key in earlier[-1].keys() - {"kind"}}
+            )
+            self._asked[name] = [*earlier, _patched(before, change)]
 
     def observe(self, node: Manifest) -> None:
         name = name_of(node)
@@ -125,7 +129,10 @@ def _explains(asked: list[Manifest], node: Manifest, key: str) -> bool:
     """Whether Kubernetes itself gives this taint to a node as the case made it."""
     if key == _CORDONED:
         return any(state["spec"].get("unschedulable") for state in asked)
-    is_new = node["metadata"]["labels"].get(REVISION_LABEL) == asked[0]["metadata"]["labels"][REVISION_LABEL]
+    revision = node["metadata"]["labels"].get(REVISION_LABEL)
+    is_new = any(
+        state["metadata"]["labels"][REVISION_LABEL] == revision for state in asked if "kind" in state
+    )
     return is_new or any(condition(state, "Ready").get("status") != "True" for state in asked)
 
 

@@ -10,7 +10,7 @@ Both need a tie to go more than one way, so the trial pods vary the order in whi
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import count, product
@@ -29,6 +29,7 @@ from kubeplace.helpers.objects import (
     rule,
     taint,
 )
+from kubeplace.helpers.sandbox.confinement import DEFAULTED_BY_LIMIT_RANGES
 from kubeplace.helpers.sandbox.nodes import SyntheticNodes
 from kubeplace.helpers.sandbox.pod_sync import settle
 from kubeplace.helpers.sandbox.pods import Pods
@@ -36,6 +37,9 @@ from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Expected
 from kubeplace.helpers.util.text import aligned
 
 __tracebackhide__ = True
+
+type Vet = Callable[[Manifest, Manifest], None]
+"""Is given a pod as sent and as stored, and raises if the difference matters."""
 
 # A round is so many placements for each node with all level, and then as many with a lead for one.
 _TRIES_FOR_A_NODE = 6
@@ -79,7 +83,7 @@ def counterweights(
     return None
 
 
-def infer_scores(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expected) -> None:
+def infer_scores(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expected, vet: Vet) -> None:
     """Fail unless the pod's scores differ between the nodes exactly as expected.
 
     Every plugin whose score differs between these nodes must be in `expected`.
@@ -88,7 +92,7 @@ def infer_scores(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected
     free = _free_plugins(nodes, confined, expected)
     if (level := counterweights(expected, free)) is None:
         raise Unavailable("needs the scheduler's log: no counterweight is free to level these scores")
-    unproved, trials = list(names), _Trials(nodes, pods, confined, expected)
+    unproved, trials = list(names), _Trials(nodes, pods, confined, expected, vet)
     for _ in range(_ROUNDS):
         with trials.under(level) as winners:
             for winner in winners:
@@ -114,8 +118,10 @@ def infer_scores(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected
 class _Trials:
     """Copies of one pod, each placed and taken away again."""
 
-    def __init__(self, nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expected) -> None:
-        self._nodes, self._pods, self._confined = nodes, pods, confined
+    def __init__(
+        self, nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expected, vet: Vet
+    ) -> None:
+        self._nodes, self._pods, self._confined, self._vet = nodes, pods, confined, vet
         self._depends_on_pods = not expected.keys() <= _BLIND_TO_PODS
         self._serial = count()
 
@@ -139,9 +145,10 @@ class _Trials:
         # From 1.35 the scheduler may reuse its last answer for a pod that looks the same.
         distinct = {"spec": {"tolerations": [{"key": own_key(f"try-{serial}"), "operator": "Exists"}]}}
         first = serial % len(names)
-        return self._pods.trial(
-            _naming(merged(manifest, distinct), names[first:] + names[:first]), "weight"
-        ).node
+        sent = _naming(merged(manifest, distinct), names[first:] + names[:first])
+        decision = self._pods.trial(sent, "weight")
+        self._vet(sent, decision.pod)
+        return decision.node
 
 
 def _naming(manifest: Manifest, names: list[str]) -> Manifest:
@@ -201,7 +208,8 @@ def _by_images(nodes: SyntheticNodes, manifest: Manifest, scores: Mapping[str, i
         counted = floor + (scores[name] + 0.5) * (ceiling - floor) / 100
         held = {"names": [image], "sizeBytes": int(counted * len(nodes.written))}
         nodes.update(name, {"status": {"images": [held]}})
-    added = [container(f"weight-{index}", image) for index, image in enumerate(images.values())]
+    nothing = dict.fromkeys(DEFAULTED_BY_LIMIT_RANGES, "0")
+    added = [container(f"weight-{index}", image, nothing) for index, image in enumerate(images.values())]
     return merged(manifest, {"spec": {"containers": added}})
 
 

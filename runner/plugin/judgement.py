@@ -1,17 +1,14 @@
 """One judgement of the run, from which its verdict, its report files and its exit status all follow."""
 
-import argparse
-import os
-import shlex
 import sys
 from collections.abc import Generator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
+from kubeplace.runner.output import Output
 from kubeplace.runner.plugin.describing import redacted
 from kubeplace.runner.plugin.internals import config_of, is_a_workers_stop, is_worker, sent_to_main
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry
@@ -20,6 +17,7 @@ from kubeplace.runner.plugin.verdicts import REFUSAL
 from kubeplace.runner.reports import terminal
 from kubeplace.runner.reports.directory import ReportDirectory
 from kubeplace.runner.reports.model import Report
+from kubeplace.runner.reports.refusal import report_directory_in, save_refusal
 from kubeplace.runner.status import Status
 
 _JUDGED = pytest.StashKey[bool]()
@@ -38,7 +36,10 @@ def pytest_configure(config: pytest.Config) -> None:
     if is_worker(config) or is_dry(config):
         return
     try:
-        directory = _directory(config, config.option.report_dir)
+        given = config.option.report_dir
+        directory = (
+            ReportDirectory(config.invocation_params.dir / Path(given).expanduser()) if given else None
+        )
     except BadInput as error:
         raise pytest.UsageError(str(error)) from None
     reporter = Reporter(config, directory)
@@ -96,7 +97,11 @@ class Judge:
             report.cases.clear()
             report.problems.append(redacted(str(ended_by)))
         # For a file that cannot be collected, pytest gives this status only without xdist.
-        report.judge(Status.INTERRUPTED if self._reporter.failed_to_collect else int(session.exitstatus))
+        status = Status.INTERRUPTED if self._reporter.failed_to_collect else int(session.exitstatus)
+        if complaint := Output.complaint():  # the run was stopped for that, not by the user
+            report.problems.append(complaint)
+            report.interrupted, status = False, Status.OK
+        report.judge(status)
         if self._directory:
             self._directory.save(report)
         assert report.exit_status is not None
@@ -113,26 +118,16 @@ class Judge:
                 terminalreporter.line(f"report: {page}")
 
 
-def _directory(config: pytest.Config, given: str | None) -> ReportDirectory | None:
-    return ReportDirectory(config.invocation_params.dir / Path(given).expanduser()) if given else None
-
-
 def _report_a_refusal(config: pytest.Config) -> None:
     """A run that never began must not leave an earlier one's report standing."""
     error = sys.exception()
     if error is None or config.stash.get(_JUDGED, False) or is_worker(config):
         return
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--report-dir", nargs="?")
-    with suppress(BadInput, ValueError):
-        given = [*config.getini("addopts"), *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
-        arguments = parser.parse_known_args([*given, *map(str, config.invocation_params.args)])[0]
-        if directory := _directory(config, arguments.report_dir):
-            report = Reporter(config, directory).report()
-            report.interrupted = isinstance(error, KeyboardInterrupt)
-            report.problems += [] if report.interrupted else [redacted(str(error))]
-            refused = isinstance(error, pytest.UsageError) and not isinstance(
-                error.__cause__, EnvironmentFault
-            )
-            report.judge(Status.BAD_INPUT if refused else Status.ENVIRONMENT_FAILED)
-            directory.save(report)
+    if directory := report_directory_in(
+        [*config.getini("addopts"), *map(str, config.invocation_params.args)]
+    ):
+        refused = isinstance(error, pytest.UsageError) and not isinstance(error.__cause__, EnvironmentFault)
+        status = Status.BAD_INPUT if refused else Status.ENVIRONMENT_FAILED
+        if isinstance(error, KeyboardInterrupt):
+            error, status = KeyboardInterrupt("interrupted"), Status.INTERRUPTED
+        save_refusal(config.invocation_params.dir / directory, redacted(str(error)), status)

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from kubeplace.helpers.errors import BadInput
+from kubeplace.runner.reports import junit, page
 from kubeplace.runner.reports.model import Case, Report
-lazy from kubeplace.runner.reports import junit, page
 
-_REPORTS = ("report.json", "report.html", "junit.xml")
+_FORMATS = frozendict({"report.json": Report.to_json, "junit.xml": junit.render, "report.html": page.render})
 _DIAGNOSTICS = "diagnostics"
 
 
@@ -21,7 +21,7 @@ class ReportDirectory:
             path.mkdir(parents=True, exist_ok=True)
             if (path / _DIAGNOSTICS).is_dir():
                 self._remove_diagnostics()
-            for name in _REPORTS:
+            for name in _FORMATS:
                 (path / name).touch()  # better to learn now than after the run that it cannot be written
                 (path / name).unlink()
         except OSError as error:
@@ -40,11 +40,10 @@ class ReportDirectory:
     def save(self, report: Report) -> None:
         """If a file cannot be written, none stays, and the report is judged anew with that problem."""
         try:
-            self._write("report.json", report.to_json())
-            self._write("junit.xml", junit.render(report))
-            self._write("report.html", page.render(report))
+            for name, render in _FORMATS.items():
+                self._write(name, render(report))
         except OSError as error:
-            for name in _REPORTS:
+            for name in _FORMATS:
                 with suppress(OSError):
                     (self.path / name).unlink()
             report.problems.append(f"cannot write the report to {self.path}: {error.strerror}")

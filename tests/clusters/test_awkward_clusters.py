@@ -13,7 +13,7 @@ from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.kube.labels import RUN_LABEL, SYNTHETIC
 from kubeplace.helpers.kube.manifests import NODES, collection, name_of, path_of
-from kubeplace.helpers.objects import HOSTNAME, container, having, node, node_affinity, pod, taint
+from kubeplace.helpers.objects import HOSTNAME, container, having, named, node, node_affinity, pod, taint
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.waiting import eventually
@@ -140,6 +140,7 @@ def test_a_pending_pod_buys_no_node_and_a_real_node_with_our_labels_survives(the
         bought = node(written["metadata"]["labels"], offers={"cpu": "4"}, taints=written["spec"]["taints"])
         bought["metadata"]["name"] = "bought"
         theirs.api.create(bought)
+        theirs.api.patch(f"{NODES}/bought", {"spec": bought["spec"]})  # it is ready
         decision = eventually(
             lambda: sandbox.schedule(pod()),
             lambda seen: seen.node or seen.ruled_out(SYNTHETIC),
@@ -151,7 +152,7 @@ def test_a_pending_pod_buys_no_node_and_a_real_node_with_our_labels_survives(the
 
 
 @pytest.mark.parametrize(
-    ("meddle", "named"),
+    ("meddle", "said"),
     [
         (awkward.cordon_briefly, "changed spec.unschedulable"),
         (awkward.make_briefly_not_ready, "changed the Ready condition"),
@@ -166,11 +167,11 @@ def test_a_pending_pod_buys_no_node_and_a_real_node_with_our_labels_survives(the
         ),
     ],
 )
-def test_a_change_to_a_node_is_an_error_however_brief(theirs, sandbox, meddle, named):
+def test_a_change_to_a_node_is_an_error_however_brief(theirs, sandbox, meddle, said):
     [only] = sandbox.nodes(node({"disk": "ssd"}))
     sandbox.check()
     meddle(theirs.api, only)
-    with pytest.raises(EnvironmentFault, match=f"something else .*{named}"):
+    with pytest.raises(EnvironmentFault, match=f"something else .*{said}"):
         sandbox.check()
 
 
@@ -210,6 +211,30 @@ def test_a_pod_that_admission_alters_skips_if_it_matters(theirs, sandbox, edit, 
         else:
             with pytest.raises(Unavailable, match=f"leaves a pod's {altered} alone"):
                 sandbox.schedule(wanted)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda spec: spec["containers"].append(container("logs", "logs")),
+        lambda spec: [given.update(image=f"mirror.invalid/{given['image']}") for given in spec["containers"]],
+    ],
+    ids=["sidecar", "mirror"],
+)
+def test_an_altered_counterweight_skips(theirs, sandbox, edit):
+    liked, other = sandbox.nodes(node({"disk": "ssd"}), node())
+    wanted = pod(affinity=node_affinity(preferred=[(1, having({"disk": "ssd"}))]))
+    with awkward.webhook(theirs.api, "pods", lambda made: edit(made["spec"])):
+        decision = sandbox.schedule(wanted)
+        with pytest.raises(Unavailable, match="leaves a pod's images alone"):
+            sandbox.assert_scores(decision, {"NodeAffinity": {liked: 100, other: 0}})
+
+
+def test_what_kubernetes_itself_adds_is_nobodys_meddling(sandbox):
+    twice = named(node(taints=[taint("node.kubernetes.io/unreachable", "NoExecute")]), "twice")
+    sandbox.synthetic.remove(*sandbox.nodes(twice))
+    assert sandbox.nodes(twice) == [sandbox.schedule(pod()).node]
+    sandbox.check()
 
 
 def test_only_the_pools_own_nodes_are_avoided_by_name(sandbox):

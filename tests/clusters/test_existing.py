@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import threading
 from contextlib import closing, contextmanager
@@ -120,6 +121,13 @@ def test_each_missing_right_is_named_before_anything_changes(kubeplace, theirs):
         assert right in result.stderr
     assert "create pods" not in result.stderr
     assert "create nodes" in result.report["problems"][0]
+
+
+def test_the_debug_log_shows_requests_and_waits_and_no_secret(kubeplace, theirs):
+    result = kubeplace.run(*existing(theirs.consenting), ONE_CASE, "--log-cli-level=DEBUG")
+    assert re.search(rf"POST {theirs.api.server}/api/v1/nodes: 201 in \d+ ms", result.stdout)
+    assert re.search(r"waited [\d.]+ s and \d+ looks for the admission policy", result.stdout)
+    assert json.loads(theirs.consenting.read_text())["users"][0]["user"]["token"] not in result.output
 
 
 def test_impersonation_is_not_ignored(kubeplace, theirs):

@@ -63,7 +63,8 @@ def test_nothing_passes_with_no_cpu_to_spare(cores, spare, times, window):
 @given(moments, windows)
 def test_enforced_limit_passes_once_the_window_is_over(times, window):
     # With the worst rounding, 0.5 x (t + 1) / (t - 1) is under 0.525 only once t is over 41.
-    times = [*times, max(times[-1], times[0] + max(window, 42)) + 1]
+    times = sorted([*times, times[0] + 26])
+    times = [*times, max(times[-1], (times[0] + 26) + max(window, 42)) + 1]
     assert findings(steady(0.5, times), times, window)[-1] is Finding.HELD
 
 
@@ -85,7 +86,7 @@ def test_enforced_limit_passes_once_the_window_is_over(times, window):
     ],
 )
 def test_edges(seconds, cpu_seconds, window, finding):
-    assert judge(usage((0, 0), (seconds, cpu_seconds)), steady(1, [0, seconds]), window) is finding
+    assert judge(usage((-10, -5), (0, 0), (seconds, cpu_seconds)), steady(1, [0, seconds]), window) is finding
 
 
 def test_idle_spell_does_not_hide_a_violation():
@@ -95,23 +96,31 @@ def test_idle_spell_does_not_hide_a_violation():
 
 
 def test_spare_cpu_is_shared_among_a_nodes_burners():
-    burner, spare = steady(0.5, [0, 120]), steady(0.15, [0, 120])
+    burner, spare = steady(0.5, [0, 10, 130]), steady(0.15, [0, 120])
     assert [judge(burner, spare, 120, count) for count in (1, 2)] == [Finding.HELD, Finding.NO_SPARE]
 
 
 def test_no_pass_before_the_witness_has_reported():
-    assert judge(steady(0.5, [0, 120]), Usage(), 120) is Finding.TOO_SOON
+    assert judge(steady(0.5, [0, 10, 130]), Usage(), 120) is Finding.TOO_SOON
 
 
 @seeded
 @given(st.floats(0, 60), st.integers(1, 15), windows)
 def test_a_burner_that_is_slow_to_start_passes_a_window_after_it_burns(idle, period, window):
-    times = range(0, int(idle) + 3 * period + max(window, 42), period)
+    times = range(0, int(idle) + 4 * period + max(window, 42), period)
     burner = usage(*((moment, 0.5 * max(moment - idle, 0)) for moment in times))
     assert findings(burner, times, window)[-1] is Finding.HELD
-    assert burner.burning.samples[0].second >= idle - period - 1
+    assert burner.burning.samples[0].second >= idle - 1
 
 
 @pytest.mark.parametrize(("cores", "finding"), [(0.56, Finding.HELD), (0.62, Finding.EXCEEDED)])
 def test_a_wider_bound(cores, finding):
-    assert judge(steady(cores, [0, 120]), steady(1, [0, 120]), 120, bound=0.6) is finding
+    assert judge(steady(cores, [0, 10, 130]), steady(1, [0, 120]), 120, bound=0.6) is finding
+
+
+@seeded
+@given(st.floats(BOUND, 0.7), st.floats(0, 30), st.integers(5, 15), windows)
+def test_a_slow_start_hides_no_excess(cores, idle, period, window):
+    times = range(0, 200, period)
+    burner = usage(*((moment, cores * max(moment - idle, 0)) for moment in times))
+    assert Finding.HELD not in findings(burner, times, window)

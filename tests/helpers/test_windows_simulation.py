@@ -124,10 +124,10 @@ def test_each_pool_gets_its_own_verdict(simulation, kubeplace):
     assert held["figures"]["limit 500m"] == {
         "cores": 0.5,
         "seconds": 123,
-        "last instant reading": 0.5256,
+        "last instant reading": 0.6,
         "spare cores": 0.9,
     }
-    assert held["series"]["cpu"]["pods"]["0.5"] == [[41, 0.5], [82, 0.5], [123, 0.5]]
+    assert held["series"]["cpu"]["pods"]["0.5"] == [[41, 0.5], [82, 0.5], [123, 0.5], [164, 0.5]]
     assert cases["over"]["figures"]["limit 0.5"]["seconds"] == 41, "it must fail as soon as it can"
 
     specs = [pod["spec"] for pod in simulation.kubelets.seen.values() if pod["spec"]["nodeName"] == "held"]

@@ -1,13 +1,16 @@
 """The manual keeps up with the product."""
 
 import os
+import pkgutil
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from kubeplace.helpers.util import deadlines
 from kubeplace.runner.cli import COMMANDS
 
 from driving import CHECKOUT
@@ -43,6 +46,34 @@ def test_every_option_and_command_is_listed(kubeplace):
     ]
     assert "--target" in names
     assert [name for name in names if f"`{name}`" not in (DOCS / "options.md").read_text()] == []
+
+
+def test_the_manual_lists_exactly_the_public_api():
+    rows = re.findall(
+        r"^\| `(kubeplace\.helpers\.\w+)` \|(.*)\|$", (DOCS / "writing-cases.md").read_text(), re.M
+    )
+    public = [
+        f"kubeplace.helpers.{module.name}"
+        for module in pkgutil.iter_modules([str(CHECKOUT / "helpers")])
+        if not module.ispkg or module.name == "sandbox"
+    ]
+    assert {name: set(re.findall(r"`(\w+)`", row)) for name, row in rows} == {
+        name: set(import_module(name).__all__) for name in public
+    }
+
+
+def test_what_the_manual_and_the_examples_import_is_public():
+    texts = "".join(path.read_text() for path in [*PAGES, *(CHECKOUT / "examples").rglob("*.py")])
+    imports = re.findall(r"^from (kubeplace\S+) import (.*)", texts, re.MULTILINE)
+    assert imports
+    for module, names in imports:
+        assert set(names.split(", ")) <= set(import_module(module).__all__)
+
+
+def test_the_manual_lists_every_deadline():
+    rows = re.findall(r"^\| ([^|`]+) \| (\d+) \|", (DOCS / "options.md").read_text(), re.MULTILINE)
+    known = (value for value in vars(deadlines).values() if isinstance(value, deadlines.Deadline))
+    assert dict(rows) == {deadline.name: f"{deadline.unscaled:g}" for deadline in known}
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)

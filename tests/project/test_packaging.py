@@ -1,10 +1,12 @@
 """kubeplace as users install it, and the direction of its imports."""
 
 import ast
+import re
 import shutil
 import site
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -34,6 +36,46 @@ def test_imports_run_one_way(directory):
     forbidden = tuple(f"kubeplace.{other}" for other in set(SOURCE) - MAY_IMPORT[directory])
     forbidden += ("pytest.", "_pytest.") if directory in ("helpers", "clusters", "explain") else ()
     assert [(path, name) for path, name in imports_of(directory) if f"{name}.".startswith(forbidden)] == []
+
+
+def test_no_module_imports_itself_by_any_way():
+    modules = {
+        ".".join(("kubeplace", *path.relative_to(CHECKOUT).with_suffix("").parts)).removesuffix(
+            ".__init__"
+        ): path
+        for directory in SOURCE
+        for path in (CHECKOUT / directory).rglob("*.py")
+    }
+    graph = TopologicalSorter()
+    for directory in SOURCE:
+        for path, name in imports_of(directory):
+            graph.add(path, *filter(None, [modules.get(name) or modules.get(name.rpartition(".")[0])]))
+    assert len(list(graph.static_order())) > 100
+
+
+def sources_with(pattern):
+    paths = (*(CHECKOUT / directory).rglob("*.py") for directory in SOURCE)
+    return {str(path.relative_to(CHECKOUT)) for path in paths if re.search(pattern, path.read_text())}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "home"),
+    [
+        (r'"kubeplace\.test/', "helpers/kube/labels.py"),
+        (r'Deadline\("', "helpers/util/deadlines.py"),
+        (
+            r'nodes are available|"Unschedulable"|"SchedulerError"|scored node',
+            "helpers/scheduler/messages.py",
+        ),
+        (r"workerinput|workeroutput|wasxfail|get_plugin|_pytest\b", "runner/plugin/internals.py"),
+    ],
+)
+def test_each_kind_of_knowledge_has_one_home(pattern, home):
+    assert sources_with(pattern) == {home}
+
+
+def test_reports_are_written_without_pytest():
+    assert [path for path, name in imports_of("runner/reports") if name.startswith("pytest")] == []
 
 
 def test_one_module_uses_pytest_kind():

@@ -99,6 +99,18 @@ def test_a_refused_run_replaces_the_last_report(kubeplace, command, bad, named):
     assert named in result.report["problems"][0]
 
 
+@pytest.mark.parametrize("bad", ["-Wbad", "--rootdir=absent", "-ominversion=99"])
+def test_so_does_one_that_pytest_refuses_before_any_plugin(kubeplace, bad):
+    kubeplace.run(*selecting(kubeplace, "passes"))
+    assert_agreed(kubeplace.run(bad), 4)
+
+
+def test_the_report_knows_that_the_output_could_not_be_written(kubeplace):
+    report = f"--report-dir={kubeplace.junit.parent}"
+    assert_agreed(result := shell(kubeplace, ">/dev/full", "run", report, *selecting(kubeplace, "passes")), 3)
+    assert result.faults == ["cannot write the output: No space left on device"]
+
+
 def test_listing_the_cases_leaves_the_last_report(kubeplace):
     kubeplace.run(*selecting(kubeplace, "passes"))
     for listing in ("--collect-only", "--help"):

@@ -61,6 +61,7 @@ class TenantsCluster:
             "--authorization-mode=RBAC",
             f"--admission-control-config-file={directory / 'admission.json'}",
         ]
+        flags.append("--enable-admission-plugins=TaintNodesByCondition")
         self.target = LocalTarget(
             Settings(kubernetes_version=release, scheduler_config=scheduler_config), flags
         )
@@ -140,6 +141,7 @@ class TenantsCluster:
             ready = {"conditions": [{"type": "Ready", "status": "True"}]}
             built = node(labels, offers={"pods": room, "cpu": "4", "memory": "8Gi"}, holding={"shop:1": 500})
             self.api.create(merged(built, {"metadata": {"name": name}, "status": ready}))
+            self.api.patch(f"{NODES}/{name}", {"spec": {"taints": None}})  # as the node controller would
             resident = pod({"app": "shop"}, images=["shop:1"], nodeName=name, priorityClassName=priority)
             self.api.create(merged(resident, {"metadata": {"name": f"on-{name}", "namespace": "tenant"}}))
         budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "shop"}}}
