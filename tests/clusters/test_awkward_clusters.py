@@ -81,7 +81,7 @@ def test_the_whole_suite_fails_nothing_and_harms_nobody(kubeplace, tmp_path):
 
 def test_no_foreign_pod_lands_and_real_nodes_stay_open(theirs, sandbox):
     [synthetic] = sandbox.nodes(node(offers={"cpu": "100"}))
-    made = theirs.api.create(awkward.has_no_namespace_pod("late"))
+    made = theirs.api.create(awkward.tolerant_pod("late"))
     try:
         eventually(
             lambda: json.dumps(theirs.api.get(path_of(made))["status"]),
@@ -92,7 +92,7 @@ def test_no_foreign_pod_lands_and_real_nodes_stay_open(theirs, sandbox):
         with pytest.raises(EnvironmentFault, match="tenant/late competed"):
             sandbox.record.check_environment(AssertionError())
         with pytest.raises(ApiError, match="is a synthetic node"):
-            theirs.api.create(awkward.has_no_namespace_pod("direct", nodeName=synthetic))
+            theirs.api.create(awkward.tolerant_pod("direct", nodeName=synthetic))
         binding = {"metadata": {"name": "late"}, "target": {"kind": "Node", "name": synthetic}}
         with pytest.raises(ApiError, match="is a synthetic node"):
             theirs.api.request("POST", collection("v1", "Binding", "tenant"), binding)

@@ -38,7 +38,7 @@ def avoiding(app, **term):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def simulate(tmp_path_factory):
     directory = tmp_path_factory.mktemp("explain")
 
     def read(objects):
@@ -55,7 +55,7 @@ def run(tmp_path_factory):
         yield playing
 
 
-def test_each_node_gets_its_own_reasons(play):
+def test_each_node_gets_its_own_reasons(simulate):
     ok, port = {"ok": "yes", "zone": "1"}, {"containerPort": 80, "hostPort": 80}
     spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
     arriving = pod(
@@ -84,7 +84,7 @@ def test_each_node_gets_its_own_reasons(play):
         pod("hater", nodeName="hostile", affinity=avoiding("web")),
         pod("done", requests={"cpu": 4}, nodeName="fits") | {"status": {"phase": "Succeeded"}},
     ]
-    (placed,), _ = play([arriving], standing)
+    (placed,), _ = simulate([arriving], standing)
     assert placed.ruled_out == {
         "cordoned": ["were unschedulable"],
         "tainted": ["had untolerated taint {team: x}", "Insufficient cpu"],
@@ -100,16 +100,16 @@ def test_each_node_gets_its_own_reasons(play):
     assert "lands on fits, the only node that fits" in as_text(placed)
 
 
-def test_replicas_spread_by_default_and_ties_show_as_ties(play):
+def test_replicas_spread_by_default_and_ties_show_as_ties(simulate):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod("")["spec"]}
     spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template}
-    placed, _ = play([thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"], repeatable=True)
+    placed, _ = simulate([thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"], repeatable=True)
     assert [as_json(placement)["tied"] for placement in placed] == [["a", "b", "c"], ["b", "c"], []]
     assert [placement.node for placement in placed] == ["a", "b", "c"]
     assert as_json(placed[2])["decidedBy"] == "PodTopologySpread"
 
 
-def test_a_pod_from_a_cluster_is_placed_anew_and_what_is_missing_is_said(play):
+def test_a_pod_from_a_cluster_is_placed_anew_and_what_is_missing_is_said(simulate):
     given = pod(
         "web",
         {"app": "web"},
@@ -124,7 +124,7 @@ def test_a_pod_from_a_cluster_is_placed_anew_and_what_is_missing_is_said(play):
         volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "orders"}}],
     )
     given = dumped(given, resourceVersion="9", namespace="shop")
-    (placed,), notes = play([given], [node("a"), node("b", cpu=1), given])
+    (placed,), notes = simulate([given], [node("a"), node("b", cpu=1), given])
     assert placed.node == "a"
     for said in (
         "taken off their nodes",
@@ -136,7 +136,7 @@ def test_a_pod_from_a_cluster_is_placed_anew_and_what_is_missing_is_said(play):
         assert said in notes
 
 
-def test_a_bound_volume_and_a_runtime_class_narrow_the_choice(play):
+def test_a_bound_volume_and_a_runtime_class_narrow_the_choice(simulate):
     storage = {"accessModes": ["ReadWriteOnce"]}
     volume = storage | {
         "capacity": {"storage": "1Gi"},
@@ -151,17 +151,17 @@ def test_a_bound_volume_and_a_runtime_class_narrow_the_choice(play):
         thing("RuntimeClass", "vm", overhead={"podFixed": {"cpu": 2}}),
     ]
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "orders"}}]
-    (placed,), notes = play([pod("db", volumes=volumes, runtimeClassName="vm")], standing)
+    (placed,), notes = simulate([pod("db", volumes=volumes, runtimeClassName="vm")], standing)
     assert (placed.node, placed.ruled_out["c"], notes) == ("b", ["Insufficient cpu"], "")
     assert "volume" in placed.ruled_out["a"][0].lower()
 
 
-def test_preemption_takes_the_younger_pod(play):
+def test_preemption_takes_the_younger_pod(simulate):
     running = [
         pod(name, requests={"cpu": 4}, nodeName=name) | {"status": {"startTime": f"{year}-01-01T00:00:00Z"}}
         for name, year in (("a", 2021), ("b", 2025), ("c", 2023))
     ]
-    (placed,), _ = play([pod("urgent", requests={"cpu": 4}, priority=9)], [*map(node, "abc"), *running])
+    (placed,), _ = simulate([pod("urgent", requests={"cpu": 4}, priority=9)], [*map(node, "abc"), *running])
     assert (placed.node, placed.preempted) == ("b", ["default/b"])
 
 
@@ -181,14 +181,14 @@ def workload(kind, name, replicas=1, labels=None, **requests):
     )
 
 
-def test_a_preemptor_outwaits_a_terminating_pod(play):
+def test_a_preemptor_outwaits_a_terminating_pod(simulate):
     leaving = dumped(pod("old", requests={"cpu": 4}, nodeName="a"), deletionTimestamp="2026-01-01T00:00:00Z")
-    (placed,), notes = play([pod("urgent", requests={"cpu": 4}, priority=9)], [node("a"), leaving])
+    (placed,), notes = simulate([pod("urgent", requests={"cpu": 4}, priority=9)], [node("a"), leaving])
     assert (placed.node, placed.preempted) == ("a", ["default/old"])
     assert "already terminating" in notes
 
 
-def test_a_disruption_budget_steers_preemption(play):
+def test_a_disruption_budget_steers_preemption(simulate):
     selector = {"matchLabels": {"app": "db"}}
     standing = [
         *map(node, "ab"),
@@ -196,12 +196,12 @@ def test_a_disruption_budget_steers_preemption(play):
         pod("batch", requests={"cpu": 4}, nodeName="b", priority=5),
         thing("PodDisruptionBudget", "db", spec={"selector": selector}, status={"disruptionsAllowed": 0}),
     ]
-    placed, notes = play([pod(name, requests={"cpu": 4}, priority=9) for name in ("one", "two")], standing)
+    placed, notes = simulate([pod(name, requests={"cpu": 4}, priority=9) for name in ("one", "two")], standing)
     assert [placement.preempted for placement in placed] == [["default/batch"], ["default/db"]]
     assert "with nothing spent" in notes
 
 
-def test_a_deployment_with_its_replica_sets_and_pods_is_placed_once(play):
+def test_a_deployment_with_its_replica_sets_and_pods_is_placed_once(simulate):
     labels = {"app": "web", "pod-template-hash": "abc"}
     everything = [
         dumped(pod("web-abc-x", labels, requests={"cpu": 4}, nodeName="a"), "ReplicaSet/web-abc"),
@@ -209,12 +209,12 @@ def test_a_deployment_with_its_replica_sets_and_pods_is_placed_once(play):
         dumped(workload("ReplicaSet", "web-abc", labels=labels, cpu=4), "Deployment/web"),
         dumped(workload("ReplicaSet", "web-old", 0, cpu=4), "Deployment/web"),
     ]
-    placed, notes = play(everything, [node("a")])
+    placed, notes = simulate(everything, [node("a")])
     assert [(placement.pending.pod.name, placement.node) for placement in placed] == [("web-0", "a")]
     assert notes == "running pods were taken off their nodes, to be placed anew: default/web-abc-x"
 
 
-def test_made_up_names_displace_no_other_pod(play):
+def test_made_up_names_displace_no_other_pod(simulate):
     unrelated = pod("web-0", requests={"cpu": 4}, nodeName="a")
     nameless = pod("") | {"metadata": {"generateName": "job-"}}
     arriving = [
@@ -222,23 +222,23 @@ def test_made_up_names_displace_no_other_pod(play):
         workload("Deployment", "db"),
         workload("StatefulSet", "db"),
     ]
-    placed, _ = play([*arriving, nameless, nameless], [node("a"), unrelated])
+    placed, _ = simulate([*arriving, nameless, nameless], [node("a"), unrelated])
     assert {placement.pending.pod.name: placement.node for placement in placed} == {
         "web-deployment-0": None,
         **dict.fromkeys(("db-deployment-0", "db-0", "job", "job-2"), "a"),
     }
 
 
-def test_a_service_spreads_its_pods_and_a_namesake_of_another_group_is_not_one(play):
+def test_a_service_spreads_its_pods_and_a_namesake_of_another_group_is_not_one(simulate):
     service = thing("Service", "web", spec={"selector": {"app": "web"}, "clusterIP": "192.0.2.1"})
     knative = thing("Service", "web", apiVersion="serving.knative.dev/v1", spec={"template": {}})
     standing = [*map(node, "ab"), pod("twin", {"app": "web"}, nodeName="a"), pod("other", nodeName="b")]
-    (placed,), notes = play([pod("web", {"app": "web"})], [*standing, service, knative])
+    (placed,), notes = simulate([pod("web", {"app": "web"})], [*standing, service, knative])
     assert (placed.winners, as_json(placed)["decidedBy"]) == (["b"], "PodTopologySpread")
     assert notes == "objects of these kinds were not used: Service.serving.knative.dev"
 
 
-def test_ephemeral_volumes_count_against_a_nodes_limit(play):
+def test_ephemeral_volumes_count_against_a_nodes_limit(simulate):
     storage = {"accessModes": ["ReadWriteOnce"]}
     claim = storage | {"resources": {"requests": {"storage": "1Gi"}}}
     volumes = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]
@@ -252,15 +252,15 @@ def test_ephemeral_volumes_count_against_a_nodes_limit(play):
             thing("PersistentVolume", owner, spec=storage | disk),
             thing("PersistentVolumeClaim", f"{owner}-scratch", spec=claim | {"volumeName": owner}),
         ]
-    (placed,), _ = play([pod("new", volumes=volumes)], standing)
+    (placed,), _ = simulate([pod("new", volumes=volumes)], standing)
     assert (placed.node, placed.ruled_out) == ("b", {"a": ["exceed max volume count"]})
 
 
-def test_a_cron_job_and_a_static_pod_are_placed(play):
+def test_a_cron_job_and_a_static_pod_are_placed(simulate):
     template = {"spec": pod("", restartPolicy="Never")["spec"]}
     job = {"spec": {"parallelism": 2, "template": template}}
     static = dumped(pod("etcd", nodeName="a"), annotations={"kubernetes.io/config.mirror": "hash"})
-    placed, _ = play(
+    placed, _ = simulate(
         [thing("CronJob", "sum", spec={"schedule": "@daily", "jobTemplate": job}), static], [node("a")]
     )
     assert [(placement.pending.pod.name, placement.node) for placement in placed] == [
@@ -270,7 +270,7 @@ def test_a_cron_job_and_a_static_pod_are_placed(play):
     ]
 
 
-def test_the_configurations_weights_count_and_its_extenders_resources_do_not(play, tmp_path):
+def test_the_configurations_weights_count_and_its_extenders_resources_do_not(simulate, tmp_path):
     config = json.loads(scheduler_config(score={"enabled": [{"name": "NodeAffinity", "weight": 7}]}))
     shared = {"name": "example.com/share", "ignoredByScheduler": True}
     config["extenders"] = [
@@ -279,28 +279,28 @@ def test_the_configurations_weights_count_and_its_extenders_resources_do_not(pla
     (tmp_path / "config").write_text(json.dumps(config))
     keen = pod("keen", affinity=node_affinity(preferred=[(1, having({HOSTNAME: "b"}))]))
     keen["spec"]["containers"][0]["resources"] = {"limits": {shared["name"]: 1}}
-    (placed,), notes = play([keen], [*map(node, "ab")], config_file=tmp_path / "config")
+    (placed,), notes = simulate([keen], [*map(node, "ab")], config_file=tmp_path / "config")
     assert (placed.node, placed.leads) == ("b", {"NodeAffinity": 700})
     assert "extenders were not called" in notes
 
 
-def test_a_selector_that_misses_its_template_is_the_deployments_mistake(play):
+def test_a_selector_that_misses_its_template_is_the_deployments_mistake(simulate):
     wrong = workload("Deployment", "web")
     wrong["spec"]["selector"] = {"matchLabels": {"app": "wbe"}}
     with pytest.raises(BadInput, match=r"Deployment default/web: .*`selector` does not match"):
-        play([wrong], [node("a")])
+        simulate([wrong], [node("a")])
 
 
-def test_every_node_of_a_large_cluster_is_scored_and_sampling_is_said(play):
+def test_every_node_of_a_large_cluster_is_scored_and_sampling_is_said(simulate):
     keen = pod("keen", affinity=node_affinity(preferred=[(1, having({HOSTNAME: "n-77"}))]))
-    (placed,), notes = play([keen], [node(f"n-{index}") for index in range(120)])
+    (placed,), notes = simulate([keen], [node(f"n-{index}") for index in range(120)])
     assert (placed.node, len(placed.scores)) == ("n-77", 120)
     assert "your scheduler stops at 100" in notes
 
 
-def test_a_misspelt_field_is_a_mistake(play):
+def test_a_misspelt_field_is_a_mistake(simulate):
     with pytest.raises(BadInput, match=r'line 1: Pod default/web: unknown field "spec.nodeSelecter"'):
-        play([pod("web", nodeSelecter={"a": "b"})], [node("a")])
+        simulate([pod("web", nodeSelecter={"a": "b"})], [node("a")])
 
 
 def test_the_command_prints_json_for_standard_input(kubeplace):
