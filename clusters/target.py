@@ -1,11 +1,13 @@
-"""What every target does, and how one is chosen. A new target is one module and one line in TARGETS."""
+"""What every target does, and how one is chosen."""
 
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
 lazy from kubeplace.helpers.cluster import Cluster
 
@@ -25,6 +27,11 @@ class Target(ABC):
         self.cleanup = ExitStack()
         self.handover: dict[str, Any] = {}
         """JSON values that `prepare` leaves for xdist workers."""
+
+    @cached_property
+    def group(self) -> ProcessGroup:
+        """The processes and private files that go with the target."""
+        return self.cleanup.enter_context(ProcessGroup())
 
     @abstractmethod
     def prepare(self) -> str:

@@ -11,7 +11,7 @@ from kubeplace.helpers.util.text import aligned, printable
 
 
 def as_json(placement: PodResult) -> dict[str, Any]:
-    pod, winners = placement.pending.pod, placement.winners
+    pod, winners = placement.to_place.pod, placement.winners
     scores = {name: _in_order(placement.scores[name]) for name in sorted(placement.scores)}
     return {
         "name": pod.name,
@@ -42,7 +42,7 @@ def _in_order(scores: dict[str, int]) -> dict[str, int]:
 
 
 def _verdict(placement: PodResult, most: int | None) -> Iterator[str]:
-    name, node, winners = placement.pending.pod.full_name, placement.node, placement.winners
+    name, node, winners = placement.to_place.pod.full_name, placement.node, placement.winners
     if node is None:
         yield f"{name} fits nowhere, and stays Pending."
         yield f"  {placement.decision.message}"

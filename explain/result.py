@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from kubeplace.explain.inputs.snapshot import PendingPod
+from kubeplace.explain.inputs.snapshot import PodToPlace
 from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.scheduler.score_log import WeightedScores
 
 
 @dataclass
 class PodResult:
-    pending: PendingPod
+    to_place: PodToPlace
     decision: Decision
     feasible: list[str]
     """The nodes that passed every filter, before any preemption."""

@@ -15,7 +15,7 @@ class Evidence(StrEnum):
     """What a verdict rests on."""
 
     LOGGED = "logged"
-    INFERRED = "weighed"
+    INFERRED = "weighed"  # as stored reports have it
     PLACEMENT = "placement only"
     OBSERVED = "observed"
 

@@ -39,7 +39,7 @@ class ExecPlugin:
             given["name"]: given.get("value", "") for given in self._spec.get("env", []) if "name" in given
         }
         env = {**os.environ, **env, "KUBERNETES_EXEC_INFO": json.dumps(info, default=str)}
-        # Only the binary is named: its arguments and its output may hold secrets.
+        # Only the command is named: its arguments and its output may hold secrets.
         plugin = f"the kubeconfig's exec plugin {command[0]!r}"
         try:
             done = self._group.capture(command, env, LOGIN.seconds)

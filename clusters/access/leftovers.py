@@ -13,8 +13,14 @@ from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
-from kubeplace.clusters.access.fence import FENCE_COLLECTIONS, FENCE_KINDS, wait_until_nodes_are_forgotten
+from kubeplace.clusters.access.fence import (
+    FENCE_COLLECTIONS,
+    FENCE_KINDS,
+    put_up_fence,
+    wait_until_nodes_are_forgotten,
+)
 from kubeplace.clusters.binaries.cache import cache_dir
+from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
 from kubeplace.helpers.kube.client import Api, ApiError, unless
 from kubeplace.helpers.kube.labels import COLLECTIONS_ANNOTATION, RUN_LABEL
@@ -28,6 +34,7 @@ from kubeplace.helpers.kube.leases import (
     run_namespace,
 )
 from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, Manifest, collection, name_of
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.sandbox import CLUSTER_WIDE, FIXED_NAMES
 from kubeplace.helpers.sandbox.nodes import NODE_COUNT_LOCK
 from kubeplace.helpers.util.parallel import try_all
@@ -121,13 +128,22 @@ def runs_in(api: Api) -> list[Run]:
     gather(NAMESPACES)
     leases = (api.find(run_lease_path(identity)) or {"metadata": {}} for identity in list(runs))
     noted = [
-        *lease["metadata"].get("annotations", {}).get(COLLECTIONS_ANNOTATION, "").split() for lease in leases
+        *found["metadata"].get("annotations", {}).get(COLLECTIONS_ANNOTATION, "").split() for found in leases
     ]
     for place in dict.fromkeys([*_USUAL_COLLECTIONS, *noted]):
         # Whoever may not list a kind could not have made any.
         with unless(HTTPStatus.FORBIDDEN), unless(HTTPStatus.NOT_FOUND):
             gather(place)
     return list(runs.values())
+
+
+def join_shared_cluster(cluster: Cluster, cleanup: ExitStack) -> None:
+    """What every target does on a cluster that outlives the process: sweep, hold a Lease, fence its nodes."""
+    sweep_quietly(cluster.api)
+    cluster.heartbeat = cleanup.enter_context(hold_run_lease(cluster.api, cluster.run))
+    # Before 1.30 there can be no fence, which only a cluster that may be harmed can do without.
+    if cluster.release >= Release(1, 30) or not cluster.offers(Need.DISPOSABLE):
+        cluster.on_demand[Need.SYNTHETIC_NODES] = partial(put_up_fence, cluster)
 
 
 def sweep_quietly(api: Api) -> None:
@@ -140,7 +156,7 @@ def sweep_quietly(api: Api) -> None:
 
 
 @contextmanager
-def announce(api: Api, identity: str, labels: dict[str, str] | None = None) -> Iterator[Heartbeat]:
+def hold_run_lease(api: Api, identity: str, labels: dict[str, str] | None = None) -> Iterator[Heartbeat]:
     """Show a run to be alive, and at the end remove anything of its own that a case failed to.
 
     `labels` are added to the run's namespace.
@@ -154,12 +170,12 @@ def announce(api: Api, identity: str, labels: dict[str, str] | None = None) -> I
         cleanup.callback(_withdraw, api, identity)
         heartbeat = Heartbeat(api)
         cleanup.callback(heartbeat.stop)
-        api.create(home_of(identity, labels))
+        api.create(run_namespace_manifest(identity, labels))
         heartbeat.keep(lease(api, run_namespace(identity), RUN_LEASE, {RUN_LABEL: identity}))
         yield heartbeat
 
 
-def home_of(identity: str, labels: dict[str, str] | None = None) -> Manifest:
+def run_namespace_manifest(identity: str, labels: dict[str, str] | None = None) -> Manifest:
     metadata = {"name": run_namespace(identity), "labels": {RUN_LABEL: identity, **(labels or {})}}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 

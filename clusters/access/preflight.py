@@ -32,7 +32,7 @@ class Permission(NamedTuple):
         )
 
 
-def first_contact(api: Api) -> str:
+def server_version(api: Api) -> str:
     """The server's version. A server that was never there gets one attempt, not the patience of a run."""
 
     def ask(path: str) -> bytes:

@@ -4,21 +4,18 @@ from contextlib import closing
 from functools import cache, cached_property, partial
 from typing import override
 
-from kubeplace.clusters.access.fence import put_up_fence
 from kubeplace.clusters.access.kubeconfig import Kubeconfig
-from kubeplace.clusters.access.leftovers import announce, sweep_quietly
+from kubeplace.clusters.access.leftovers import join_shared_cluster
 from kubeplace.clusters.access.preflight import (
-    first_contact,
     is_for_safety,
     missing_permissions,
     require_permissions,
+    server_version,
 )
 from kubeplace.clusters.access.scheduler_log import find_score_log
-from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.cluster import Cluster, Need
-from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.version import Release
 
@@ -32,16 +29,12 @@ class ExistingTarget(Target):
         self.kubeconfig = Kubeconfig.load(settings.kubeconfig, settings.kube_context)
 
     @cached_property
-    def group(self) -> ProcessGroup:
-        return self.cleanup.enter_context(ProcessGroup())
-
-    @cached_property
     def api(self) -> Api:
         return self.cleanup.enter_context(closing(self.kubeconfig.connect(group=self.group)))
 
     @cached_property
     def version(self) -> str:
-        return first_contact(self.api)
+        return server_version(self.api)
 
     @override
     def prepare(self) -> str:
@@ -64,6 +57,8 @@ class ExistingTarget(Target):
             lacks[Need.SYNTHETIC_NODES] = (
                 f"upgrade from {self.version}: its scheduler crashes if a DaemonSet's pod outlives its node"
             )
+        elif complaint := missing_permissions(self.api, "synthetic-nodes", is_for_safety):
+            lacks[Need.SYNTHETIC_NODES] = f"nothing could keep other pods off them; {complaint}"
         cluster = Cluster(
             self.api,
             self.kubeconfig.save(self.group),
@@ -73,12 +68,5 @@ class ExistingTarget(Target):
             missing_permissions=cache(partial(missing_permissions, self.api)),
             workloads=self.settings.workloads,
         )
-        sweep_quietly(self.api)
-        cluster.heartbeat = self.cleanup.enter_context(announce(self.api, cluster.run))
-        cluster.on_demand[Need.SYNTHETIC_NODES] = partial(self._fence, cluster)
+        join_shared_cluster(cluster, self.cleanup)
         return cluster
-
-    def _fence(self, cluster: Cluster) -> None:
-        if complaint := missing_permissions(self.api, "synthetic-nodes", is_for_safety):
-            raise Unavailable(f"nothing could keep other pods off them; {complaint}")
-        put_up_fence(cluster)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.access.leftovers import sweep_quietly
-from kubeplace.clusters.access.preflight import first_contact, missing_permissions
-from kubeplace.clusters.karmada.namespace import open_home
+from kubeplace.clusters.access.preflight import missing_permissions, server_version
+from kubeplace.clusters.karmada.namespace import create_run_namespace
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.karmada.federation import CLUSTERS, Federation, Member
@@ -29,14 +29,14 @@ class ExistingKarmada:
             cleanup.enter_context(closing(kubeconfig.connect(group=group)))
             for kubeconfig in (self._karmada, *self._members)
         )
-        version = first_contact(api)
+        version = server_version(api)
         if api.find(CLUSTERS.rpartition("/")[0]) is None:
             raise BadInput(f"the context {self._karmada.context!r} is no Karmada: it has no Cluster API")
         _require_role(api, self._karmada, "karmada")
         registered = api.items(CLUSTERS)
         members = {}
         for number, (kubeconfig, member_api) in enumerate(zip(self._members, apis, strict=True), 1):
-            first_contact(member_api)
+            server_version(member_api)
             _require_role(member_api, kubeconfig, "karmada-member")
             members[number] = Member(_registered_name(kubeconfig, member_api, registered), member_api)
         if members[1].name == members[2].name:
@@ -45,7 +45,7 @@ class ExistingKarmada:
         check()
         for server in (api, *apis):
             sweep_quietly(server)
-        home = open_home(api, apis, cleanup, outliving=[*apis, api])
+        home = create_run_namespace(api, apis, cleanup, outliving=[*apis, api])
         return Federation(api, members, home, {"karmada-apiserver": version}, check, dict)
 
 

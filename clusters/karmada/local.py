@@ -11,7 +11,7 @@ from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.binaries.catalogue import KARMADA, binaries_of
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.karmada import objects
-from kubeplace.clusters.karmada.namespace import open_home
+from kubeplace.clusters.karmada.namespace import create_run_namespace
 from kubeplace.clusters.local.apiserver import (
     ETCD_URL,
     READY_BUT_FOR_SYSTEM_CLASSES,
@@ -33,7 +33,7 @@ from kubeplace.helpers.waiting import eventually
 
 KARMADA_BINARIES = ("etcd", "kube-apiserver", *binaries_of(KARMADA))
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
-# By default each binary would listen for both on every interface.
+# By default each would serve metrics and health probes on every interface.
 _NO_PROBES = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _DISCOVERY = ", ".join(
@@ -83,7 +83,9 @@ class LocalKarmada:
     def connect(self) -> Federation:
         self._booting.result()
         apis = [member.api for member in self._members.values()]
-        home = open_home(self._api, apis, self._cleanup, outliving=[] if self.own_members else apis)
+        home = create_run_namespace(
+            self._api, apis, self._cleanup, outliving=[] if self.own_members else apis
+        )
         versions = self._binaries.provenance(binaries_of(KARMADA), self.group)
         versions["karmada-apiserver"] = self._api.get("/version")["gitVersion"]
         return Federation(self._api, self._members, home, versions, self.group.check, self.logs)
@@ -226,12 +228,9 @@ class LocalKarmada:
         return ApiServer(self.group, self._binaries.path("kube-apiserver"), self._keys, name, flags)
 
     def _serve(self, name: str, *flags: str) -> None:
-        command: list[str | Path] = [
-            self._binaries.path(name),
-            f"--kubeconfig={self.apiserver.kubeconfig}",
-            *flags,
-        ]
-        self.group.serve(name, command)
+        self.group.serve(
+            name, [self._binaries.path(name), f"--kubeconfig={self.apiserver.kubeconfig}", *flags]
+        )
 
     def _create(self, manifests: Iterable[Manifest]) -> None:
         for manifest in manifests:

@@ -79,7 +79,7 @@ class Creation:
 
     def __init__(self, kind: Kind, name: str, kind_config: KindConfig, *, keep: bool = False) -> None:
         self.name = name
-        order = {"name": name, "kind": str(kind.binary), "keep": keep, "image": kind_config.image}
+        request = {"name": name, "kind": str(kind.binary), "keep": keep, "image": kind_config.image}
         self._supervisor = subprocess.Popen(
             # -P: a file in the user's directory must not stand in for a module.
             [sys.executable, "-P", "-m", "kubeplace.clusters.kind.supervisor"],
@@ -91,7 +91,7 @@ class Creation:
         self._exists = False
         assert self._supervisor.stdin is not None
         self._supervisor.stdin.write(
-            f"{json.dumps(order | {'config': kind_config.labelled_config})}\n".encode()
+            f"{json.dumps(request | {'config': kind_config.labelled_config})}\n".encode()
         )
 
     def wait(self) -> None:

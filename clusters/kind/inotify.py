@@ -35,7 +35,7 @@ def _remedy(limits: dict[str, int]) -> str:
 
 
 def _limits() -> dict[str, int]:
-    """None where the engine is on another machine, or this one is not Linux."""
+    """Empty where the engine is on another machine, or this one is not Linux."""
     directory = PROC / "sys/fs/inotify"
     if not directory.is_dir() or not (os.environ.get("DOCKER_HOST") or "unix:").startswith("unix:"):
         return {}

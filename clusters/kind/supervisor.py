@@ -1,6 +1,6 @@
 """A process that creates one kind cluster, and deletes it when its own input closes, for whatever reason.
 
-So the cluster goes even if the run is killed outright. The first line of input is the order, as JSON.
+So the cluster goes even if the run is killed outright. The first line of input is the request, as JSON.
 Each line of output is a JSON string: empty once the cluster exists, or else what went wrong.
 
 This is the only module that uses pytest-kind, which is under the GPL.
@@ -25,11 +25,11 @@ from kubeplace.helpers.waiting import eventually
 
 
 class Supervisor:
-    def __init__(self, order: dict[str, Any], directory: Path) -> None:
-        self._order, self._directory = order, directory
+    def __init__(self, request: dict[str, Any], directory: Path) -> None:
+        self._request, self._directory = request, directory
         with chdir(directory):  # KindCluster makes a directory wherever it is
             self._cluster = KindCluster(
-                order["name"], directory / "kubeconfig", order["image"], Path(order["kind"])
+                request["name"], directory / "kubeconfig", request["image"], Path(request["kind"])
             )
         # KindCluster lets kind print to our own streams.
         self._replies, self._log = os.dup(1), directory / "kind.log"
@@ -48,7 +48,7 @@ class Supervisor:
         creator.join()
         if creator.exitcode == 0:
             self._reply("")
-            if self._order["keep"]:
+            if self._request["keep"]:
                 return
             sys.stdin.read()
         else:
@@ -62,7 +62,7 @@ class Supervisor:
         # An interrupted subprocess.run ends kind, but not the docker commands that kind began.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         config = self._directory / "config.json"
-        config.write_text(json.dumps(self._order["config"], default=str))
+        config.write_text(json.dumps(self._request["config"], default=str))
         try:
             self._cluster.create(config)
         except subprocess.CalledProcessError, KeyboardInterrupt:

@@ -5,21 +5,19 @@ import shutil
 import sys
 from contextlib import ExitStack, closing, suppress
 from copy import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import override
 
 from filelock import FileLock
 
-from kubeplace.clusters.access.fence import put_up_fence
 from kubeplace.clusters.access.kubeconfig import Kubeconfig
-from kubeplace.clusters.access.leftovers import announce, sweep_quietly
+from kubeplace.clusters.access.leftovers import join_shared_cluster
 from kubeplace.clusters.access.scheduler_log import find_score_log, scheduler_pods
 from kubeplace.clusters.binaries.cache import cache_dir
 from kubeplace.clusters.kind.cli import Creation, Kind, kind_binary
 from kubeplace.clusters.kind.config import CONFIGS, OFFLINE_BUSYBOX, KindConfig, is_release
 from kubeplace.clusters.kind.inotify import check_inotify, inotify_hint
-from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.cluster import Cluster, Need
@@ -45,10 +43,6 @@ class KindTarget(Target):
         """The clusters that this process created or found, and so exports the logs of."""
         self._members: list[Path] | EnvironmentFault | None = None
         self._api: Api | None = None
-
-    @cached_property
-    def group(self) -> ProcessGroup:
-        return self.cleanup.enter_context(ProcessGroup())
 
     @cached_property
     def kind(self) -> Kind:
@@ -93,11 +87,7 @@ class KindTarget(Target):
             workloads=workloads,
             load_image=self._load_image,
         )
-        sweep_quietly(api)
-        cluster.heartbeat = self.cleanup.enter_context(announce(api, cluster.run))
-        # Before 1.30 there can be no fence, which only a cluster that may be harmed can do without.
-        if cluster.release >= Release(1, 30) or not self.handover["ours"]:
-            cluster.on_demand[Need.SYNTHETIC_NODES] = partial(put_up_fence, cluster)
+        join_shared_cluster(cluster, self.cleanup)
         return cluster
 
     @override
@@ -139,7 +129,7 @@ class KindTarget(Target):
         return directory if directory.is_dir() else None
 
     def _load_image(self, node: str, archive: Path) -> None:
-        # A cluster that was already there may be newer than the options' image, and too new for its kind.
+        # A cluster that was already there may be too new for the kind that the options' image selects.
         kind = Kind(kind_binary(self.settings, Release.parse(self.handover["version"])), self.group)
         kind.load_image(self.handover["name"], node, archive)
 

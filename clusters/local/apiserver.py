@@ -81,7 +81,7 @@ class ApiServer:
         self.kubeconfig = group.write(f"{name}.kubeconfig", json.dumps(self._kubeconfig()))
         # Both rely on controllers that do not run here.
         disabled = [
-            name for name in ("ServiceAccount", "TaintNodesByCondition") if name not in " ".join(flags)
+            plugin for plugin in ("ServiceAccount", "TaintNodesByCondition") if plugin not in " ".join(flags)
         ]
         self._command: list[str | Path] = [
             binary,

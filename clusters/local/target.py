@@ -12,7 +12,6 @@ from kubeplace.clusters.binaries.catalogue import KUBERNETES
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.local.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
 from kubeplace.clusters.local.scheduler import LogFile, Scheduler
-from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import Settings, gates_flag
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.cluster import Cluster, Need
@@ -51,7 +50,6 @@ class LocalTarget(Target):
         """Launch etcd and the API server, without waiting for them."""
         if self._started:
             return
-        self.group = self.cleanup.enter_context(ProcessGroup())
         self._started = True
         self.scheduler = self._scheduler(self.settings.scheduler_config)
         start_etcd(self.group, self.binaries.path("etcd"))

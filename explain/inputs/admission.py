@@ -30,7 +30,7 @@ class Admission:
         classes = [entry for entry in known.values() if entry.kind == "PriorityClass"]
         self._default_class = next((entry for entry in classes if entry.manifest.get("globalDefault")), None)
 
-    def arriving(self, pod: Entry) -> Entry:
+    def incoming(self, pod: Entry) -> Entry:
         """A pod that the scheduler will place at once."""
         spec, metadata = _claiming(pod, pod.spec), deepcopy(pod.manifest["metadata"])
         metadata.get("annotations", {}).pop(_STATIC_POD, None)  # such a pod must have a node

@@ -43,7 +43,7 @@ _NO_BEARING = {
 
 
 @dataclass(frozen=True)
-class PendingPod:
+class PodToPlace:
     pod: Entry
     workload: Entry
     """What the user gave: the pod itself, or what makes it."""
@@ -57,22 +57,22 @@ class ClusterSnapshot:
     """Whatever else the scheduler reads."""
     classes: list[Entry] = field(default_factory=list)
     """Priority and runtime classes. They have been applied to the pods, and are only to be checked."""
-    pending_pods: list[PendingPod] = field(default_factory=list)
+    pods_to_place: list[PodToPlace] = field(default_factory=list)
     left_out: list[Entry] = field(default_factory=list)
     """Pods that were given as running, but have no node here."""
     notes: Notes = field(default_factory=Notes)
 
 
-def snapshot_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> ClusterSnapshot:
-    """The workloads in `arriving` are to be placed. Everything else describes the cluster."""
+def snapshot_of(incoming: Sequence[Entry], existing: Sequence[Entry]) -> ClusterSnapshot:
+    """The workloads in `incoming` are to be placed. Everything else describes the cluster."""
     snapshot = ClusterSnapshot()
-    given = _distinct(entry for entry in arriving if entry.kind in WORKLOADS)
+    given = _distinct(entry for entry in incoming if entry.kind in WORKLOADS)
     # `kubectl get all` lists a Deployment, its ReplicaSets and their pods, which are all one workload.
     workloads = [entry for entry in given.values() if given.keys().isdisjoint(makers_of(entry))]
-    placed_or_standing = {entry.key for entry in (*workloads, *standing)}
+    placed_or_existing = {entry.key for entry in (*workloads, *existing)}
     described = [
-        *standing,
-        *(entry for entry in arriving if entry.kind not in WORKLOADS or entry.key not in placed_or_standing),
+        *existing,
+        *(entry for entry in incoming if entry.kind not in WORKLOADS or entry.key not in placed_or_existing),
     ]
     known = _distinct(entry for entry in described if entry.kind in _USED or entry.kind in SPREAD_OWNERS)
     admission = Admission(known, snapshot.notes)
@@ -84,16 +84,16 @@ def snapshot_of(arriving: Sequence[Entry], standing: Sequence[Entry]) -> Cluster
     _within(len(snapshot.nodes), MAX_NODES, "nodes")
     _within(sum(counts), MAX_PENDING, "pods to place")
     _within(sum(counts) * len(snapshot.nodes), MAX_SCORED, "pairs of a pod to place and a node")
-    snapshot.pending_pods = [
-        PendingPod(admission.arriving(pod), workload)
+    snapshot.pods_to_place = [
+        PodToPlace(admission.incoming(pod), workload)
         for workload, pod in _pods(workloads, counts, known, snapshot.notes)
     ]
-    _distinct(pending.pod for pending in snapshot.pending_pods)
+    _distinct(to_place.pod for to_place in snapshot.pods_to_place)
     running = _running(snapshot, known, workloads)
     _within(len(running), MAX_RUNNING, "running pods")
     snapshot.running = [admission.running(pod) for pod in running]
     snapshot.others = [
-        *_surroundings(known, snapshot.notes),
+        *_other_objects(known, snapshot.notes),
         *_namespaces(snapshot, known),
         *_owners(snapshot, known),
     ]
@@ -141,14 +141,14 @@ def _within(count: int, limit: int, what: str) -> None:
 
 
 def _running(snapshot: ClusterSnapshot, known: Known, workloads: Sequence[Entry]) -> list[Entry]:
-    arriving = {pending.pod.key for pending in snapshot.pending_pods}
+    incoming = {to_place.pod.key for to_place in snapshot.pods_to_place}
     controllers = {workload.key for workload in workloads if workload.kind != "Pod"}
     running = []
     for pod in known.values():
         if pod.kind != "Pod" or pod.manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
             continue
         node = pod.spec.get("nodeName")
-        if pod.key in arriving or controllers & makers_of(pod):
+        if pod.key in incoming or controllers & makers_of(pod):
             if node:
                 snapshot.notes.add(
                     "running pods were taken off their nodes, to be placed anew", pod.full_name
@@ -164,7 +164,7 @@ def _running(snapshot: ClusterSnapshot, known: Known, workloads: Sequence[Entry]
     return running
 
 
-def _surroundings(known: Known, notes: Notes) -> Iterable[Entry]:
+def _other_objects(known: Known, notes: Notes) -> Iterable[Entry]:
     for given in known.values():
         if given.kind not in _LOADED:
             continue
@@ -185,7 +185,7 @@ def _surroundings(known: Known, notes: Notes) -> Iterable[Entry]:
 
 def _namespaces(snapshot: ClusterSnapshot, known: Known) -> Iterable[Entry]:
     """Those that pods are in, but that were not given."""
-    pods = [*snapshot.running, *(pending.pod for pending in snapshot.pending_pods)]
+    pods = [*snapshot.running, *(to_place.pod for to_place in snapshot.pods_to_place)]
     selected = any(term.get("namespaceSelector") for pod in pods for term in selecting_terms(pod.spec))
     for name, pod in {pod.namespace: pod for pod in pods}.items():
         if ("Namespace", "", name) not in known:
@@ -199,12 +199,12 @@ def _namespaces(snapshot: ClusterSnapshot, known: Known) -> Iterable[Entry]:
 def _owners(snapshot: ClusterSnapshot, known: Known) -> Iterable[Entry]:
     """By default the scheduler spreads the pods that one controller selects."""
     owners: dict[Key, Entry] = {}
-    for pending in snapshot.pending_pods:
-        pod, controller = pending.pod, controller_of(pending.pod)
+    for to_place in snapshot.pods_to_place:
+        pod, controller = to_place.pod, controller_of(to_place.pod)
         key = (controller.get("kind", ""), pod.namespace, controller.get("name", ""))
         if key[0] not in SPREAD_OWNERS or key in owners:
             continue
-        given = known.get(key) if pending.workload.kind == "Pod" else pending.workload
+        given = known.get(key) if to_place.workload.kind == "Pod" else to_place.workload
         if given is None:
             remark = "controllers that were not given are taken to select their pod's labels, for spreading"
             snapshot.notes.add(remark, f"{key[0]} {key[2]}")

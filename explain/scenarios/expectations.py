@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from kubeplace.explain.inputs.manifests import WORKLOADS, Entry
-from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PendingPod, snapshot_of
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PodToPlace, snapshot_of
 from kubeplace.explain.notes import listed
 from kubeplace.explain.render import as_text
 from kubeplace.explain.result import PodResult
@@ -19,17 +19,17 @@ __tracebackhide__ = True
 
 def snapshot_for(source: ScenarioSource) -> ClusterSnapshot:
     """The scenario's snapshot, in which every pod and node that an expectation names exists."""
-    arriving = list(source.entries("pods"))
-    if not any(entry.kind in WORKLOADS for entry in arriving):
+    incoming = list(source.entries("pods"))
+    if not any(entry.kind in WORKLOADS for entry in incoming):
         raise source.mistake(f"there is no {' or '.join(WORKLOADS)} here", "pods")
-    snapshot = snapshot_of(arriving, [*source.entries("nodes"), *source.entries("running")])
+    snapshot = snapshot_of(incoming, [*source.entries("nodes"), *source.entries("running")])
     nodes = {entry.name for entry in snapshot.nodes}
     if not nodes:
         raise source.mistake("there is no Node here", "nodes")
     _check_references(snapshot, nodes)
     for index, expected in enumerate(source.scenario.expect):
-        if not any(_concerns(expected, pending) for pending in snapshot.pending_pods):
-            names = listed(dict.fromkeys(pending.workload.full_name for pending in snapshot.pending_pods))
+        if not any(_concerns(expected, to_place) for to_place in snapshot.pods_to_place):
+            names = listed(dict.fromkeys(to_place.workload.full_name for to_place in snapshot.pods_to_place))
             cause = f"nothing under pods is called {expected.pod!r}; there are: {names}"
             raise source.mistake(cause, "expect", index, "pod")
         named = {
@@ -56,7 +56,7 @@ def _check_references(snapshot: ClusterSnapshot, nodes: set[str]) -> None:
         raise pod.mistake(f"a running pod needs spec.nodeName{f', and this has {close[0]}' if close else ''}")
     for kind, field in (("PriorityClass", "priorityClassName"), ("RuntimeClass", "runtimeClassName")):
         given = [entry.name for entry in snapshot.classes if entry.kind == kind]
-        for pod in (*snapshot.running, *(pending.pod for pending in snapshot.pending_pods)):
+        for pod in (*snapshot.running, *(to_place.pod for to_place in snapshot.pods_to_place)):
             name = pod.spec.get(field)
             # With no class of the kind given at all, none was misspelt, and a note says what is assumed.
             if name and given and not pod.dumped and name not in (*given, *SYSTEM_PRIORITIES):
@@ -68,8 +68,8 @@ def judge(source: ScenarioSource, placements: Sequence[PodResult]) -> None:
     complaints, accounts = [], {}
     for index, expected in enumerate(source.scenario.expect):
         where = f"{source.path.name}, line {source.document.line('expect', index)}"
-        for placed in (placement for placement in placements if _concerns(expected, placement.pending)):
-            name = placed.pending.pod.full_name
+        for placed in (placement for placement in placements if _concerns(expected, placement.to_place)):
+            name = placed.to_place.pod.full_name
             for fault in _faults(expected, placed):
                 complaints.append(printable(f"{where}: {name} {fault}"))
                 accounts[name] = as_text(placed)
@@ -82,8 +82,8 @@ def _is_called(entry: Entry, name: str) -> bool:
     return name in (entry.name, entry.full_name)
 
 
-def _concerns(expected: Expectation, pending: PendingPod) -> bool:
-    return _is_called(pending.pod, expected.pod) or _is_called(pending.workload, expected.pod)
+def _concerns(expected: Expectation, to_place: PodToPlace) -> bool:
+    return _is_called(to_place.pod, expected.pod) or _is_called(to_place.workload, expected.pod)
 
 
 def _faults(expected: Expectation, placed: PodResult) -> Iterator[str]:

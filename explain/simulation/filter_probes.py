@@ -67,7 +67,7 @@ class ProbeResult:
 
 
 class Extender(ThreadingHTTPServer, AbstractContextManager["Extender"]):
-    """The extender. Only pods that carry the mark are shown to it."""
+    """A scheduler extender that records which nodes passed. It sees only pods that ask for PROBE."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -161,21 +161,22 @@ def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
 
 
 def reasons_by_node(
-    whole: ProbeResult, findings: Sequence[ProbeResult], refused: Sequence[Entry]
+    all_filters: ProbeResult, results: Sequence[ProbeResult], refused: Sequence[Entry]
 ) -> dict[str, list[str]]:
     reasons: dict[str, list[str]] = {node.name: [] for node in refused}
     baselines: dict[str, ProbeResult] = {}
-    for finding in findings:
+    for result in results:
         # A filter's first probe asks for nothing, so what it finds shows again in the later ones.
-        baseline = baselines.setdefault(finding.probe.filter, finding)
-        alone = baseline is finding or finding.probe.taint_key is not None
-        said = [reason for reason in finding.reasons if alone or reason not in baseline.reasons]
+        baseline = baselines.setdefault(result.probe.filter, result)
+        alone = baseline is result or result.probe.taint_key is not None
+        said = [reason for reason in result.reasons if alone or reason not in baseline.reasons]
         for node in refused:
-            if node.name not in finding.passed and (alone or node.name in baseline.passed):
-                reasons[node.name].append(_reason(finding.probe, said, node))
+            if node.name not in result.passed and (alone or node.name in baseline.passed):
+                reasons[node.name].append(_reason(result.probe, said, node))
     # What is left was refused by a filter of the user's own build.
     return {
-        name: list(dict.fromkeys(found or [" or ".join(whole.reasons)])) for name, found in reasons.items()
+        name: list(dict.fromkeys(found or [" or ".join(all_filters.reasons)]))
+        for name, found in reasons.items()
     }
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from kubeplace.explain.inputs.admission import drop_merged_keys
 from kubeplace.explain.inputs.manifests import WORKLOADS, Entry
-from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PendingPod
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PodToPlace
 from kubeplace.explain.notes import Notes
 from kubeplace.helpers.kube.client import Api, ApiError
 from kubeplace.helpers.kube.manifests import Manifest, collection, path_of
@@ -30,15 +30,15 @@ class Loader:
         self.made: set[str] = set()
         """The path of everything that `clear` must remove."""
 
-    def check(self, pending_pods: Sequence[PendingPod], notes: Notes) -> list[Manifest]:
+    def check(self, pods_to_place: Sequence[PodToPlace], notes: Notes) -> list[Manifest]:
         """Have the API server find the mistakes in what is to arrive. Returns the pods with its defaults."""
-        for workload in {pending.workload.key: pending.workload for pending in pending_pods}.values():
+        for workload in {to_place.workload.key: to_place.workload for to_place in pods_to_place}.values():
             if workload.kind != "Pod":
                 checked = workload.having(apiVersion=WORKLOADS[workload.kind])
                 # Only its spelling matters: a Job from another cluster has labels that are invalid here.
                 self._send(checked, notes, tolerate=_INVALID, dryRun="All")
         pods = []
-        for pod in (pending.pod for pending in pending_pods):
+        for pod in (to_place.pod for to_place in pods_to_place):
             spec = json.loads(self._send(pod, notes, dryRun="All"))["spec"]
             drop_merged_keys(spec)
             pods.append(pod.having(spec=spec, status={}).manifest)
@@ -70,7 +70,7 @@ class Loader:
             # It keeps its resources, but no longer counts towards topology spread.
             self._api.request("DELETE", path, {"gracePeriodSeconds": _LONG_GRACE_SECONDS})
 
-    def date(self, pods: Sequence[Entry]) -> None:
+    def set_start_times(self, pods: Sequence[Entry]) -> None:
         """Give running pods distinct start times in their true order: preemption spares the older."""
         by_age = sorted(pods, key=lambda pod: pod.manifest.get("status", {}).get("startTime", "unknown"))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import replace
 from itertools import count
 
-from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PendingPod
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PodToPlace
 from kubeplace.explain.result import PodResult
 from kubeplace.explain.simulation.filter_probes import (
     ALL,
@@ -48,27 +48,30 @@ class PodPlacer:
         self._running = list(snapshot.running)
         self._dated: set[str] = set()
 
-    def place(self, pending: PendingPod, pod: Manifest) -> PodResult:
-        """`pod` is the pending pod's manifest, with the API server's defaults."""
-        (whole,) = self._ask(pod, [Probe(ALL, pod["spec"])])
-        refused = [node for node in self._snapshot.nodes if node.name not in whole.passed]
-        findings = self._ask(pod, list(probes_for(pod["spec"], refused))) if refused else []
-        if not whole.passed:
+    def place(self, to_place: PodToPlace, pod: Manifest) -> PodResult:
+        """`pod` is its manifest, with the API server's defaults."""
+        (all_filters,) = self._ask(pod, [Probe(ALL, pod["spec"])])
+        refused = [node for node in self._snapshot.nodes if node.name not in all_filters.passed]
+        results = self._ask(pod, list(probes_for(pod["spec"], refused))) if refused else []
+        if not all_filters.passed:
             self._prepare_preemption(pod["spec"]["priority"])
         self._loader.made.add(path_of(pod))
         decision = self._answer(self._api.create(pod))
-        reasons = reasons_by_node(whole, findings, refused)
-        placement = PodResult(pending, decision, sorted(whole.passed), reasons)
-        decision.weighted = self._log.scores(pending.pod.namespace, decision.name) if decision.node else {}
+        reasons = reasons_by_node(all_filters, results, refused)
+        placement = PodResult(to_place, decision, sorted(all_filters.passed), reasons)
+        decision.weighted = self._log.scores(to_place.pod.namespace, decision.name) if decision.node else {}
         if decision.node is None:
             self._api.delete(path_of(pod))  # or it would be tried again among the later pods
             return placement
-        if not whole.passed:
+        if not all_filters.passed:
             placement.preempted = self._gone_from(decision.node)
-        elif not {decision.node} <= whole.passed or decision.weighted.keys() not in (set(), whole.passed):
+        elif not {decision.node} <= all_filters.passed or decision.weighted.keys() not in (
+            set(),
+            all_filters.passed,
+        ):
             raise EnvironmentFault(f"the scheduler's answers about {decision.name} contradict each other")
         self._running.append(
-            replace(pending.pod, terminating=False).having(spec=decision.pod["spec"], status={})
+            replace(to_place.pod, terminating=False).having(spec=decision.pod["spec"], status={})
         )
         return placement
 
@@ -82,15 +85,15 @@ class PodPlacer:
     def _ask(self, pod: Manifest, probes: Sequence[Probe]) -> list[ProbeResult]:
         copies = [probe_pod(pod, probe, f"kubeplace-probe-{next(self._serial)}") for probe in probes]
         self._loader.made.update(map(path_of, copies))
-        findings = []
+        results = []
         for probe, created in zip(probes, [self._api.create(copy) for copy in copies], strict=True):
             decision = self._answer(created)
             self._api.delete(path_of(created))
             self._loader.made.remove(path_of(created))
             if decision.node or decision.nodes_considered != len(self._snapshot.nodes):
                 raise EnvironmentFault(f"cannot tell why nodes are ruled out: the scheduler said {decision}")
-            findings.append(ProbeResult.of(probe, self._extender.passed.pop(decision.name, []), decision))
-        return findings
+            results.append(ProbeResult.of(probe, self._extender.passed.pop(decision.name, []), decision))
+        return results
 
     def _answer(self, created: Manifest) -> Decision:
         def look() -> Decision | None:
@@ -100,7 +103,7 @@ class PodPlacer:
             if verdict.get("reason") == SCHEDULER_ERROR:
                 raise EnvironmentFault(f"the scheduler could not judge the pod: {verdict.get('message')}")
             if (decision := Decision(pod)).nominated and not decision.node:
-                self._let_go(decision.nominated, pod["spec"]["priority"])
+                self._delete_terminating(decision.nominated, pod["spec"]["priority"])
                 return None
             return decision if is_decided(pod) else None
 
@@ -109,7 +112,7 @@ class PodPlacer:
         assert decision is not None
         return decision
 
-    def _let_go(self, node: str, priority: int) -> None:
+    def _delete_terminating(self, node: str, priority: int) -> None:
         """End the terminating pods that a preemptor may wait for, as their kubelet would."""
         for pod in self._running:
             if pod.terminating and pod.spec["nodeName"] == node and pod.spec["priority"] < priority:
@@ -122,7 +125,7 @@ class PodPlacer:
         victims = [pod for pod in self._running if pod.spec["priority"] < priority]
         if not (names := {pod.full_name for pod in victims}) <= self._dated:
             self._dated = names
-            self._loader.date(victims)
+            self._loader.set_start_times(victims)
             self._log = self._restart()
 
     def _gone_from(self, node: str) -> list[str]:

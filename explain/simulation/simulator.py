@@ -53,28 +53,28 @@ class Simulator(LocalTarget):
         loader.check_spelling(unloaded, snapshot.notes)
         pods = [
             _for_scheduler(pod, scheduler, snapshot.notes)
-            for pod in loader.check(snapshot.pending_pods, snapshot.notes)
+            for pod in loader.check(snapshot.pods_to_place, snapshot.notes)
         ]
         loader.load(snapshot, pods, snapshot.notes)
         profiles = [scheduler.profiles[name] for name in {pod["spec"]["schedulerName"] for pod in pods}]
         # Left to sample, the scheduler would start wherever its last search ended.
-        whole = [profile | {_SAMPLE: 100} for profile in profiles]
-        probing = [*probe_profiles(profile) for profile in whole]
+        unsampled = [profile | {_SAMPLE: 100} for profile in profiles]
+        probing = [*probe_profiles(profile) for profile in unsampled]
 
         def restart() -> ScoreLog:
             self._stop_scheduler()
             extenders = [extender.configuration, *map(_uncalled, scheduler.config.get("extenders") or [])]
             scheduler.start(
-                self.group, self.apiserver.kubeconfig, profiles=whole + probing, extenders=extenders
+                self.group, self.apiserver.kubeconfig, profiles=unsampled + probing, extenders=extenders
             )
             return ScoreLog(LogFile(self.group.services[_SCHEDULER].log), self.group.check)
 
         placer, placements = PodPlacer(api, loader, extender, snapshot, restart), []
-        for pending, pod in zip(snapshot.pending_pods, pods, strict=True):
-            placements.append(placed := placer.place(pending, pod))
+        for to_place, pod in zip(snapshot.pods_to_place, pods, strict=True):
+            placements.append(placed := placer.place(to_place, pod))
             if len(placed.winners) > 1 and pod is not pods[-1]:
                 way = "the first tied node by name" if repeatable else "this run's choice among tied nodes"
-                snapshot.notes.add(f"later pods were placed after {way} for", pending.pod.full_name)
+                snapshot.notes.add(f"later pods were placed after {way} for", to_place.pod.full_name)
                 if repeatable and placed.node != placed.winners[0]:
                     placer.move(pod, placed.winners[0])
                     placed.decision.pod["spec"]["nodeName"] = placed.winners[0]
@@ -120,7 +120,7 @@ def _remark_on_sample(placed: PodResult, scheduler: Scheduler, snapshot: Cluster
     sample = max(nodes * percentage // 100, _SMALLEST_SAMPLE)
     if len(placed.feasible) > sample:
         remark = f"every node was scored; by its {_SAMPLE}, your scheduler stops at {sample} that fit"
-        snapshot.notes.add(f"{remark}, and may miss the best for", placed.pending.pod.full_name)
+        snapshot.notes.add(f"{remark}, and may miss the best for", placed.to_place.pod.full_name)
     if placed.preempted and nodes > _SMALLEST_SAMPLE:
         snapshot.notes.add(f"among over {_SMALLEST_SAMPLE} nodes, preemption may look at a random sample")
 

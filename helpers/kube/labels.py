@@ -13,7 +13,7 @@ SANDBOX_LABEL = own_key("sandbox")
 REVISION_LABEL = own_key("revision")
 """On a synthetic node, new with each write."""
 LOCK_HOLDER_LABEL = own_key("holder")
-KIND_CONFIG_LABEL = own_key("recipe")
+KIND_CONFIG_LABEL = own_key("recipe")  # kept clusters carry this key
 """On a kind node: a hash of the image and configuration that it was made from."""
 DEPLOYMENT_LABEL = own_key("deployment")
 """On a Karmada case's Deployment, for policies that select by label."""

@@ -78,7 +78,7 @@ def _read(options: argparse.Namespace) -> ClusterSnapshot:
             names = ", ".join("standard input" if source == STANDARD_INPUT else source for source in given)
             instead = f"only {', '.join(sorted(found))}" if found else "nor any other object"
             raise BadInput(printable(f"{names} holds no {' or '.join(kinds)}, {instead}"))
-    arriving, standing = (
+    incoming, existing = (
         [
             entry.identified(namespace=options.namespace)
             if entry.has_no_namespace and options.namespace
@@ -88,12 +88,14 @@ def _read(options: argparse.Namespace) -> ClusterSnapshot:
         ]
         for given in (options.files, [*options.nodes, *options.pods])
     )
-    snapshot = snapshot_of(arriving, standing)
+    snapshot = snapshot_of(incoming, existing)
     if not snapshot.running and not options.pods:
         snapshot.notes.add("no running pods were given with --pods, so every node counts as empty")
     if not options.namespace and any(pod.namespace != "default" for pod in snapshot.running):
         for name in (
-            pending.workload.name for pending in snapshot.pending_pods if pending.workload.has_no_namespace
+            to_place.workload.name
+            for to_place in snapshot.pods_to_place
+            if to_place.workload.has_no_namespace
         ):
             snapshot.notes.add("workloads that name no namespace went to `default` (see --namespace)", name)
     return snapshot

@@ -89,10 +89,10 @@ def _chosen(options: argparse.Namespace) -> list[Mutation]:
 
 
 def _refuse(baseline: Results) -> int:
-    """A failure under mutation proves nothing if there are failures without it."""
-    for case in having(baseline, Verdict.FAILED, Verdict.ERROR):
+    """A failure under a mutation proves nothing if there are failures without it."""
+    for case in (unsound := having(baseline, Verdict.FAILED, Verdict.ERROR)):
         print(f"{baseline[case].verdict}: {case}: {baseline[case].message}")
-    if having(baseline, Verdict.FAILED, Verdict.ERROR):
+    if unsound:
         print("not proved: the cases must pass with nothing broken")
         return Status.WRONG_BEHAVIOUR if having(baseline, Verdict.FAILED) else Status.ENVIRONMENT_FAILED
     if not Proof(baseline, {}).runnable:

@@ -119,7 +119,7 @@ def _case_body(source: ScenarioSource) -> Callable[..., None]:
         scored = any(expected.scores for expected in source.scenario.expect)
         case_record.evidence = Evidence.LOGGED if scored else Evidence.PLACEMENT
         case_record.figures["could land on"] = {
-            placement.pending.pod.full_name: placement.winners for placement in placements
+            placement.to_place.pod.full_name: placement.winners for placement in placements
         }
         case_record.figures["notes"] = snapshot.notes.lines()
         for note in snapshot.notes.lines():

@@ -1,8 +1,9 @@
-"""The ways in which a mutation can break a run's real binaries."""
+"""The ways in which a mutation can break a real component."""
 
 import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ def policy(*edits: Edit) -> Method:
         run = binary.cycle
 
         def cycle(kubeconfig: Path, written: Manifest) -> Any:
-            altered = json.loads(json.dumps(written))
+            altered = deepcopy(written)
             for edit in edits:
                 edit(altered)
             return run(kubeconfig, altered)

@@ -28,12 +28,7 @@ def _skip_clean_up(manifest: Manifest) -> None:
 
 
 MUTATIONS = [
-    Mutation(
-        "no-descheduling",
-        "the policy enables no plugin",
-        "descheduler",
-        _NO_PLUGIN,
-    ),
+    Mutation("no-descheduling", "the policy enables no plugin", "descheduler", _NO_PLUGIN),
     Mutation(
         "no-eviction-caps",
         "the policy loses its caps",

@@ -1,4 +1,4 @@
-"""Running the suites once whole and once for each mutation, and judging what failed."""
+"""Running the suites once with nothing broken and once for each mutation, and judging what failed."""
 
 import json
 import os

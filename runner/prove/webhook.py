@@ -22,7 +22,7 @@ type Edit = Callable[[Manifest], object]
 
 _TRIAL = "kubeplace-webhook-trial"
 # What the helpers make to learn what the scheduler knows. Spoiling these would give errors, not verdicts.
-_INSTRUMENTS = ("probe-", "marker-", "canary")
+_PROBE_PREFIXES = ("probe-", "marker-", "canary")
 
 
 class Webhook:
@@ -83,7 +83,7 @@ class Webhook:
     def _answer(self, request: Manifest) -> Manifest:
         self._heard.set()
         sent, response = request["object"], {"uid": request["uid"], "allowed": True}
-        if sent["kind"] == "Namespace" or request.get("name", "").startswith(_INSTRUMENTS):
+        if sent["kind"] == "Namespace" or request.get("name", "").startswith(_PROBE_PREFIXES):
             return response
         edited = copy.deepcopy(sent)
         for edit in self._edits:

@@ -174,7 +174,7 @@ def test_replica_sets(sandbox: Sandbox) -> None:
     start("low", LOW, 2, 1)
     start("medium", MEDIUM, 2, 1)
     low, medium = decided("low", 2), decided("medium", 2)
-    assert [name.node for name in low + medium] == [only] * 4
+    assert [decision.node for decision in low + medium] == [only] * 4
     high = start("high", HIGH, 1, 2)
     [preemptor] = decided("high", 1)
     assert (preemptor.node or preemptor.nominated) == only

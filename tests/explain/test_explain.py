@@ -45,20 +45,20 @@ def simulate(tmp_path_factory):
         (directory / "given.json").write_text(json.dumps(objects))
         return read_manifests(directory / "given.json")
 
-    def playing(arriving, standing, **options):
-        snapshot = snapshot_of(read(arriving), read(standing))
+    def simulating(incoming, existing, **options):
+        snapshot = snapshot_of(read(incoming), read(existing))
         return simulator.run(snapshot, **options), "\n".join(snapshot.notes.lines())
 
     with closing(Simulator(Settings())) as simulator:
         simulator.prepare()
         simulator.start()
-        yield playing
+        yield simulating
 
 
 def test_each_node_gets_its_own_reasons(simulate):
     ok, port = {"ok": "yes", "zone": "1"}, {"containerPort": 80, "hostPort": 80}
     spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
-    arriving = pod(
+    incoming = pod(
         "web",
         {"app": "web"},
         [port],
@@ -68,7 +68,7 @@ def test_each_node_gets_its_own_reasons(simulate):
         affinity=avoiding("foe"),
         topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "web"}}}],
     )
-    standing = [
+    existing = [
         node("fits", ok, taints=[taint("allowed")]),
         node("cordoned", ok, unschedulable=True),
         node("tainted", ok, cpu=1, taints=[taint("team", value="x")]),
@@ -84,7 +84,7 @@ def test_each_node_gets_its_own_reasons(simulate):
         pod("hater", nodeName="hostile", affinity=avoiding("web")),
         pod("done", requests={"cpu": 4}, nodeName="fits") | {"status": {"phase": "Succeeded"}},
     ]
-    (placed,), _ = simulate([arriving], standing)
+    (placed,), _ = simulate([incoming], existing)
     assert placed.ruled_out == {
         "cordoned": ["were unschedulable"],
         "tainted": ["had untolerated taint {team: x}", "Insufficient cpu"],
@@ -103,7 +103,9 @@ def test_each_node_gets_its_own_reasons(simulate):
 def test_replicas_spread_by_default_and_ties_show_as_ties(simulate):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod("")["spec"]}
     spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template}
-    placed, _ = simulate([thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"], repeatable=True)
+    placed, _ = simulate(
+        [thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"], repeatable=True
+    )
     assert [as_json(placement)["tied"] for placement in placed] == [["a", "b", "c"], ["b", "c"], []]
     assert [placement.node for placement in placed] == ["a", "b", "c"]
     assert as_json(placed[2])["decidedBy"] == "PodTopologySpread"
@@ -144,14 +146,14 @@ def test_a_bound_volume_and_a_runtime_class_narrow_the_choice(simulate):
         "nodeAffinity": {"required": {"nodeSelectorTerms": [having({"disk": "here"})]}},
     }
     claim = storage | {"volumeName": "disk", "resources": {"requests": {"storage": "1Gi"}}}
-    standing = [
+    existing = [
         *(node("a"), node("b", {"disk": "here"}), node("c", {"disk": "here"}, cpu=1)),
         thing("PersistentVolume", "disk", spec=volume),
         thing("PersistentVolumeClaim", "orders", spec=claim),
         thing("RuntimeClass", "vm", overhead={"podFixed": {"cpu": 2}}),
     ]
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "orders"}}]
-    (placed,), notes = simulate([pod("db", volumes=volumes, runtimeClassName="vm")], standing)
+    (placed,), notes = simulate([pod("db", volumes=volumes, runtimeClassName="vm")], existing)
     assert (placed.node, placed.ruled_out["c"], notes) == ("b", ["Insufficient cpu"], "")
     assert "volume" in placed.ruled_out["a"][0].lower()
 
@@ -190,13 +192,15 @@ def test_a_preemptor_outwaits_a_terminating_pod(simulate):
 
 def test_a_disruption_budget_steers_preemption(simulate):
     selector = {"matchLabels": {"app": "db"}}
-    standing = [
+    existing = [
         *map(node, "ab"),
         pod("db", {"app": "db"}, requests={"cpu": 4}, nodeName="a"),
         pod("batch", requests={"cpu": 4}, nodeName="b", priority=5),
         thing("PodDisruptionBudget", "db", spec={"selector": selector}, status={"disruptionsAllowed": 0}),
     ]
-    placed, notes = simulate([pod(name, requests={"cpu": 4}, priority=9) for name in ("one", "two")], standing)
+    placed, notes = simulate(
+        [pod(name, requests={"cpu": 4}, priority=9) for name in ("one", "two")], existing
+    )
     assert [placement.preempted for placement in placed] == [["default/batch"], ["default/db"]]
     assert "with nothing spent" in notes
 
@@ -210,20 +214,20 @@ def test_a_deployment_with_its_replica_sets_and_pods_is_placed_once(simulate):
         dumped(workload("ReplicaSet", "web-old", 0, cpu=4), "Deployment/web"),
     ]
     placed, notes = simulate(everything, [node("a")])
-    assert [(placement.pending.pod.name, placement.node) for placement in placed] == [("web-0", "a")]
+    assert [(placement.to_place.pod.name, placement.node) for placement in placed] == [("web-0", "a")]
     assert notes == "running pods were taken off their nodes, to be placed anew: default/web-abc-x"
 
 
 def test_made_up_names_displace_no_other_pod(simulate):
     unrelated = pod("web-0", requests={"cpu": 4}, nodeName="a")
     nameless = pod("") | {"metadata": {"generateName": "job-"}}
-    arriving = [
+    incoming = [
         workload("Deployment", "web", cpu=1),
         workload("Deployment", "db"),
         workload("StatefulSet", "db"),
     ]
-    placed, _ = simulate([*arriving, nameless, nameless], [node("a"), unrelated])
-    assert {placement.pending.pod.name: placement.node for placement in placed} == {
+    placed, _ = simulate([*incoming, nameless, nameless], [node("a"), unrelated])
+    assert {placement.to_place.pod.name: placement.node for placement in placed} == {
         "web-deployment-0": None,
         **dict.fromkeys(("db-deployment-0", "db-0", "job", "job-2"), "a"),
     }
@@ -232,8 +236,8 @@ def test_made_up_names_displace_no_other_pod(simulate):
 def test_a_service_spreads_its_pods_and_a_namesake_of_another_group_is_not_one(simulate):
     service = thing("Service", "web", spec={"selector": {"app": "web"}, "clusterIP": "192.0.2.1"})
     knative = thing("Service", "web", apiVersion="serving.knative.dev/v1", spec={"template": {}})
-    standing = [*map(node, "ab"), pod("twin", {"app": "web"}, nodeName="a"), pod("other", nodeName="b")]
-    (placed,), notes = simulate([pod("web", {"app": "web"})], [*standing, service, knative])
+    existing = [*map(node, "ab"), pod("twin", {"app": "web"}, nodeName="a"), pod("other", nodeName="b")]
+    (placed,), notes = simulate([pod("web", {"app": "web"})], [*existing, service, knative])
     assert (placed.winners, as_json(placed)["decidedBy"]) == (["b"], "PodTopologySpread")
     assert notes == "objects of these kinds were not used: Service.serving.knative.dev"
 
@@ -243,16 +247,16 @@ def test_ephemeral_volumes_count_against_a_nodes_limit(simulate):
     claim = storage | {"resources": {"requests": {"storage": "1Gi"}}}
     volumes = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]
     driver = {"name": "disks.example.com", "nodeID": "id", "allocatable": {"count": 1}}
-    standing = [dumped(pod("old", nodeName="a", volumes=volumes))]
+    existing = [dumped(pod("old", nodeName="a", volumes=volumes))]
     for name, owner in (("a", "old"), ("b", "new")):
         disk = {"capacity": {"storage": "1Gi"}, "csi": {"driver": driver["name"], "volumeHandle": owner}}
-        standing += [
+        existing += [
             node(name),
             thing("CSINode", name, spec={"drivers": [driver]}),
             thing("PersistentVolume", owner, spec=storage | disk),
             thing("PersistentVolumeClaim", f"{owner}-scratch", spec=claim | {"volumeName": owner}),
         ]
-    (placed,), _ = simulate([pod("new", volumes=volumes)], standing)
+    (placed,), _ = simulate([pod("new", volumes=volumes)], existing)
     assert (placed.node, placed.ruled_out) == ("b", {"a": ["exceed max volume count"]})
 
 
@@ -263,7 +267,7 @@ def test_a_cron_job_and_a_static_pod_are_placed(simulate):
     placed, _ = simulate(
         [thing("CronJob", "sum", spec={"schedule": "@daily", "jobTemplate": job}), static], [node("a")]
     )
-    assert [(placement.pending.pod.name, placement.node) for placement in placed] == [
+    assert [(placement.to_place.pod.name, placement.node) for placement in placed] == [
         ("sum-0", "a"),
         ("sum-1", "a"),
         ("etcd", "a"),

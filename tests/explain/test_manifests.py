@@ -123,7 +123,7 @@ def workload(kind, **spec):
     ids=["Deployment", "StatefulSet", "Job"],
 )
 def test_a_workload_gives_the_pods_that_it_runs_at_once(read, content, names):
-    assert [pending.pod.name for pending in snapshot_of(read(content), []).pending_pods] == names
+    assert [to_place.pod.name for to_place in snapshot_of(read(content), []).pods_to_place] == names
 
 
 def test_too_many_replicas_are_refused(read):
