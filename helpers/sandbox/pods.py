@@ -150,3 +150,5 @@ class Pods:
             raise ClusterDown(
                 f"the scheduler {self._cluster.scheduler_name} answers no pod: it is absent or frozen"
             ) from None
+        finally:
+            self.delete(probe)

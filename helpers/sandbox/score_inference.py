@@ -103,7 +103,8 @@ def infer_scores(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected
         # Only the least lead can show one point, but a larger one is better than none.
         suspect = unproved[0]
         leads = (counterweights(expected, free, {suspect: points}) for points in (1, 2, 3))
-        if ahead := next(filter(None, leads), None):
+        # An empty one counts: it is what a node needs that is expected to lead by a point already.
+        if (ahead := next((lead for lead in leads if lead is not None), None)) is not None:
             with trials.under(ahead) as winners:
                 for winner in winners:
                     if winner != suspect:

@@ -303,7 +303,9 @@ def test_every_node_of_a_large_cluster_is_scored_and_sampling_is_said(simulate):
 
 
 def test_a_misspelt_field_is_a_mistake(simulate):
-    with pytest.raises(BadInput, match=r'line 1: Pod default/web: unknown field "spec.nodeSelecter"'):
+    with pytest.raises(
+        BadInput, match=r'given.json, \[0\]: Pod default/web: unknown field "spec.nodeSelecter"'
+    ):
         simulate([pod("web", nodeSelecter={"a": "b"})], [node("a")])
 
 

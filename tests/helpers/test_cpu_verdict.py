@@ -63,8 +63,9 @@ def test_nothing_passes_with_no_cpu_to_spare(cores, spare, times, window):
 @given(moments, windows)
 def test_enforced_limit_passes_once_the_window_is_over(times, window):
     # With the worst rounding, 0.5 x (t + 1) / (t - 1) is under 0.525 only once t is over 41.
-    times = sorted([*times, times[0] + 26])
-    times = [*times, max(times[-1], (times[0] + 26) + max(window, 42)) + 1]
+    # The window begins at the second sample.
+    times = [*times, times[-1] + 2]
+    times = [*times, times[-1] + max(window, 42) + 1]
     assert findings(steady(0.5, times), times, window)[-1] is Finding.HELD
 
 

@@ -99,6 +99,7 @@ def test_with_the_shipped_role_the_cases_pass_and_a_tenants_violator_stays(kubep
     wanted = {"kubeplace.test/wanted": "yes"}
     for name, labels in (("theirs-plain", {}), ("theirs-labelled", wanted)):
         tenants.api.create(merged(node(labels, offers={"cpu": "2"}), {"metadata": {"name": name}}))
+        tenants.api.patch(f"/api/v1/nodes/{name}", {"spec": {"taints": None}})  # as the node controller would
     account = tenants.api.get("/api/v1/namespaces/tenant/serviceaccounts/basic")
     owner = {"apiVersion": "v1", "kind": "ServiceAccount", "name": "basic", "uid": account["metadata"]["uid"]}
     violator = pod(

@@ -50,6 +50,11 @@ def images(sandbox):
     return pod(images=[f"{sandbox.name}:1"]), "ImageLocality", dict(zip(nodes, (59, 59, 0), strict=True))
 
 
+def equals(sandbox):
+    """A claim of one point here needs no counterweight to be a lead of one."""
+    return pod(), "ImageLocality", dict.fromkeys(sandbox.nodes(node(), node()), 0)
+
+
 def preferences(sandbox):
     nodes = sandbox.nodes(node({"rank": "a"}), node({"rank": "b"}))
     preferred = [(100, having({"rank": "a"})), (37, having({"rank": "b"}))]
@@ -70,7 +75,7 @@ def spreading(sandbox):
     )
 
 
-@pytest.mark.parametrize("set_up", [images, preferences, spreading])
+@pytest.mark.parametrize("set_up", [images, equals, preferences, spreading])
 def test_true_scores_pass_and_any_that_is_a_point_off_fails(logless, set_up):
     def claim(index, error):
         with Sandbox(logless) as sandbox:

@@ -35,7 +35,7 @@ class TheirKarmada:
             member.wait_until_serving()
         # Given members, it makes itself an account in each, as it does on kind.
         self.plane = LocalKarmada(
-            binaries, self.cleanup, (), [member.kubeconfig for member in members], _WITH_RBAC
+            binaries, self.cleanup, {}, [member.kubeconfig for member in members], _WITH_RBAC
         )
         self.federation = self.plane.connect()
         self.federation.watch(self.cleanup)
