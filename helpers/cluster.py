@@ -15,7 +15,7 @@ from kubeplace.helpers.kube.labels import COLLECTIONS_ANNOTATION
 from kubeplace.helpers.kube.leases import Heartbeat, run_lease_path
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.kubelet.pod_settings import Workloads
-from kubeplace.helpers.scheduler.known_nodes import Roster
+from kubeplace.helpers.scheduler.known_nodes import KnownNodes
 from kubeplace.helpers.scheduler.score_log import ScoreLog
 
 __all__ = ["Cluster", "Need"]
@@ -44,7 +44,7 @@ class Cluster:
     on_demand: dict[Need, Callable[[], object]] = field(default_factory=dict)
     """What to start the first time that a case has the need."""
     score_log: ScoreLog | None = None
-    roster: Roster | None = None
+    known_nodes: KnownNodes | None = None
     heartbeat: Heartbeat | None = None
     """Set on a cluster that others use too, or that has a node controller."""
     missing_permissions: Callable[[str], str | None] = field(default=lambda _: None)

@@ -17,7 +17,7 @@ from kubeplace.clusters.target import Target
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.kube.client import Api, unless
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES, priority_class
-from kubeplace.helpers.scheduler.known_nodes import Roster
+from kubeplace.helpers.scheduler.known_nodes import KnownNodes
 from kubeplace.helpers.scheduler.score_log import ScoreLog
 
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler")
@@ -74,7 +74,7 @@ class LocalTarget(Target):
             lacks={Need.KUBELETS: _NO_NODES, Need.REAL_NODES: _NO_NODES},
             on_demand={Need.CONTROLLERS: lambda: self.start_controllers("replicaset", "disruption")},
             score_log=ScoreLog(LogFile(log), self.group.check),
-            roster=Roster(LogFile(log)),
+            known_nodes=KnownNodes(LogFile(log)),
             scheduler_name=self.scheduler.profile,
             workloads=self.settings.workloads,
         )

@@ -8,7 +8,7 @@ from kubeplace.helpers.kube.labels import NOWHERE, REVISION_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import NO_REQUESTS, node_affinity, pod, rule, term
 from kubeplace.helpers.sandbox.pods import Pods
-from kubeplace.helpers.scheduler.known_nodes import Roster
+from kubeplace.helpers.scheduler.known_nodes import KnownNodes
 from kubeplace.helpers.scheduler.messages import MISSING_LABEL
 from kubeplace.helpers.util.deadlines import SCHEDULING
 from kubeplace.helpers.waiting import eventually
@@ -20,9 +20,9 @@ class NodeSync:
     """`selector` matches the sandbox's nodes, and `check` raises if somebody has spoilt them."""
 
     def __init__(
-        self, pods: Pods, selector: dict[str, str], roster: Roster | None, check: Callable[[], None]
+        self, pods: Pods, selector: dict[str, str], known_nodes: KnownNodes | None, check: Callable[[], None]
     ) -> None:
-        self._pods, self._selector, self._roster, self._check = pods, selector, roster, check
+        self._pods, self._selector, self._known_nodes, self._check = pods, selector, known_nodes, check
         self._revisions = count(1)
         self._unproved: dict[str, str] = {}
         self._due = False
@@ -47,7 +47,9 @@ class NodeSync:
 
     def obtain(self, names: Set[str], everyone: int | None) -> None:
         """`names` are the sandbox's nodes, and `everyone` is the cluster's number of nodes, if it matters."""
-        if self._due and not (self._names_tell_all and self._roster and self._roster.soon_shows(names)):
+        if self._due and not (
+            self._names_tell_all and self._known_nodes and self._known_nodes.soon_shows(names)
+        ):
             self._probe(everyone)
         self._unproved.clear()
         self._due, self._names_tell_all = False, True

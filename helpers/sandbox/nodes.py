@@ -37,7 +37,7 @@ class SyntheticNodes:
         self.written: dict[str, Manifest] = {}
         """Each node as the API server returned it after our last write, less the taints of others."""
         self._serial = count(1)
-        self._sync = NodeSync(pods, {SANDBOX_LABEL: self._sandbox}, cluster.roster, self.check)
+        self._sync = NodeSync(pods, {SANDBOX_LABEL: self._sandbox}, cluster.known_nodes, self.check)
         self._stale: set[str] = set()
         self._leases: dict[str, Manifest] = {}
         self._touched = False

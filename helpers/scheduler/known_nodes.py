@@ -6,14 +6,11 @@ It writes these lines while it holds its cache's lock, so any pod that comes lat
 from collections.abc import Callable, Iterable, Set
 
 from kubeplace.helpers.scheduler.messages import LOG_NODE_CHANGE
-from kubeplace.helpers.util.deadlines import Deadline
+from kubeplace.helpers.util.deadlines import NODE_IN_LOG
 from kubeplace.helpers.waiting import eventually
 
-# About what a probe pod costs. Giving up is no fault: the caller then sends one.
-_WORTH_WAITING = Deadline("roster", 0.05, at_most=0.05)
 
-
-class Roster:
+class KnownNodes:
     """`read` returns the whole lines that are new since it was last called."""
 
     def __init__(self, read: Callable[[], Iterable[str]]) -> None:
@@ -24,7 +21,7 @@ class Roster:
         """Whether the scheduler knows exactly these nodes. False proves nothing."""
         try:
             eventually(
-                self._current, names.__eq__, what="", within=_WORTH_WAITING, every=0.001, blame=TimeoutError
+                self._current, names.__eq__, what="", within=NODE_IN_LOG, every=0.001, blame=TimeoutError
             )
         except TimeoutError:
             return False

@@ -39,6 +39,8 @@ LEASE_EXPIRY = Deadline("lease expiry", 80)
 SCHEDULING = Deadline("scheduling", 60)
 # After five minutes the scheduler tries every pending pod, which would hide a retry that it missed.
 RETRY = Deadline("retry", 60, at_most=240)
+# About what a probe pod costs. Giving up is no fault: one is then sent.
+NODE_IN_LOG = Deadline("node in the log", 0.05, at_most=0.05)
 SCHEDULER_LIVENESS = Deadline("scheduler liveness", 15)
 FORGETTING_NODES = Deadline("forgetting nodes", 5)
 

@@ -1,7 +1,6 @@
 """`kubeplace explain`: where the real scheduler puts a user's pods among their nodes, and why."""
 
 import argparse
-import gc
 import json
 from contextlib import closing
 
@@ -67,11 +66,7 @@ def _read(options: argparse.Namespace) -> ClusterSnapshot:
     sources = [*options.files, *options.nodes, *options.pods]
     if sources.count(STANDARD_INPUT) > 1:
         raise BadInput("only one file can be standard input")
-    # A dump is millions of small objects and no cycles: collecting would only walk them again and again.
-    gc.disable()
     entries = {source: read_manifests(source) for source in dict.fromkeys(sources)}
-    gc.freeze()
-    gc.enable()
     for given, kinds in ((options.files, WORKLOADS), (options.nodes, ["Node"])):
         found = {entry.kind for source in given for entry in entries[source]}
         if found.isdisjoint(kinds):

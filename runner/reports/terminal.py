@@ -28,7 +28,7 @@ def _because(report: Report) -> str:
     counts = Counter("mistake" if case.mistake else case.verdict for case in report.cases)
     phrases = {
         Verdict.FAILED: "failed",
-        "mistake": "had no verdict because of a mistake in the case",
+        "mistake": "had no verdict because of a mistake in the case or its options",
         Verdict.ERROR: "had no verdict because the environment failed",
         Verdict.NOT_RUN: "did not run",
         Verdict.SKIPPED: "skipped",

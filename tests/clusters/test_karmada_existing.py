@@ -126,7 +126,7 @@ def test_the_race_probe_reports_its_rate(kubeplace, theirs):
 
 def test_a_context_that_is_not_karmada_is_named(kubeplace, theirs):
     result = kubeplace.run(*ONE, *theirs.options("hub,west", context="east"))
-    assert result.status == 3
+    assert result.status == 4
     assert "the context 'east' is no Karmada" in result.stdout
 
 

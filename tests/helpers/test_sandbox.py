@@ -14,7 +14,7 @@ from kubeplace.helpers.objects import node, pod
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.generated import Explorer
-from kubeplace.helpers.scheduler.known_nodes import Roster
+from kubeplace.helpers.scheduler.known_nodes import KnownNodes
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def test_a_pod_never_overtakes_its_nodes(logless, readable):
         for child in psutil.Process().children()
         if str(logless.kubeconfig.parent) in " ".join(child.cmdline()) and child.name() == "kube-scheduler"
     )
-    with Sandbox(logless if readable else replace(logless, roster=Roster(list))) as sandbox:
+    with Sandbox(logless if readable else replace(logless, known_nodes=KnownNodes(list))) as sandbox:
         for turn in range(3):
             scheduler.suspend()
             threading.Timer(0.2, scheduler.resume).start()
@@ -39,14 +39,14 @@ def test_a_pod_never_overtakes_its_nodes(logless, readable):
             assert sandbox.schedule(pod(nodeSelector={"turn": str(turn), "index": "14"})).node == last
 
 
-def test_the_roster_follows_the_real_schedulers_log(logless):
+def test_the_known_nodes_follow_the_real_schedulers_log(logless):
     with Sandbox(logless) as sandbox:
         kept, gone = sandbox.nodes(node(), node())
         sandbox.synthetic.remove(gone)
         sandbox.synthetic.confirm()
-        assert logless.roster.soon_shows({kept})
-        assert not logless.roster.soon_shows({kept, gone})
-        assert not logless.roster.soon_shows(set())
+        assert logless.known_nodes.soon_shows({kept})
+        assert not logless.known_nodes.soon_shows({kept, gone})
+        assert not logless.known_nodes.soon_shows(set())
 
 
 def explore(cluster, directory, check, seed=0):

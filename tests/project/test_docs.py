@@ -71,7 +71,7 @@ def test_what_the_manual_and_the_examples_import_is_public():
 
 
 def test_the_manual_lists_every_deadline():
-    rows = re.findall(r"^\| ([^|`]+) \| (\d+) \|", (DOCS / "options.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| ([^|`]+) \| ([\d.]+) \|", (DOCS / "options.md").read_text(), re.MULTILINE)
     known = (value for value in vars(deadlines).values() if isinstance(value, deadlines.Deadline))
     assert dict(rows) == {deadline.name: f"{deadline.unscaled:g}" for deadline in known}
 
