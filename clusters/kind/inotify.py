@@ -9,8 +9,8 @@ from kubeplace.helpers.errors import EnvironmentFault
 PROC = Path("/proc")
 # What kind's documentation advises.
 _ADVISED = frozendict(max_user_instances=512, max_user_watches=524288)
-# Less than any node uses, so that no cluster that could start is refused.
-_LEAST_FOR_A_NODE = frozendict(max_user_instances=12, max_user_watches=300)
+# A node was measured at 15 and 125. These are lower, so that no cluster that could start is refused.
+_LEAST_FOR_A_NODE = frozendict(max_user_instances=10, max_user_watches=80)
 
 
 def check_inotify(nodes: int) -> None:
