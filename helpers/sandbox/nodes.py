@@ -104,6 +104,7 @@ class SyntheticNodes:
         ImageLocality divides by the number of nodes in the whole cluster.
         """
         if self._counted is None:
+            self._cluster.require(Need.SYNTHETIC_NODES)  # first, since putting up the fence takes the lock
             self._lock(self._count_lock)
             self._counted = self._count_all()
             self._sync.doubt_the_count()  # the scheduler may still count nodes that have just gone

@@ -116,6 +116,13 @@ def test_the_fence_stays_as_long_as_a_node_does(theirs):
     assert fences(own.run) == []
 
 
+def test_a_first_case_may_hold_the_node_count_before_it_has_a_node(theirs):
+    with ExitStack() as cleanup:
+        first = cleanup.enter_context(Sandbox(connected(cleanup, theirs.consenting)))
+        assert first.synthetic.hold_count() == len(theirs.api.items(NODES))
+        assert first.nodes(node()) == [first.schedule(pod()).node]
+
+
 def test_with_no_fence_no_node_is_made(kubeplace, tmp_path):
     with closing(TenantsCluster(tmp_path, release="1.29")) as old:
         result = kubeplace.run(*existing(old.consenting), "-k", "test_resource_scores")
