@@ -137,9 +137,9 @@ MUTATIONS = [
     ),
     Mutation(
         "no-match-label-keys",
-        "the API server's MatchLabelKeysInPodTopologySpread gate is off",
+        "spread constraints lose their matchLabelKeys",
         "topology_spread and matchLabelKeys",
-        Method(apiserver_flags=("--feature-gates=MatchLabelKeysInPodTopologySpread=false",)),
+        admission("pods", drop("spec.topologySpreadConstraints.matchLabelKeys")),
         quick=True,
     ),
     Mutation(
