@@ -166,7 +166,13 @@ def _number_or_text(text: str) -> float | str:
         return int(text, 8)
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
+    return decimal_number(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
+
+
+def decimal_number(text: str) -> float:
+    """kubectl sends `3.0` as 3, and the API server takes only that for an integer."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def _line(event: Any) -> int:

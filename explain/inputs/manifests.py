@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import yaml
 from pydantic import TypeAdapter
 
-from kubeplace.explain.inputs.documents import Document, parse
+from kubeplace.explain.inputs.documents import Document, decimal_number, parse
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import MIB
@@ -209,7 +209,7 @@ def entries_at(document: Document, place: Place, file: str, implied: str = "") -
 def _parse_json_or_yaml(content: bytes) -> list[Document]:
     """As kubectl does. JSON is YAML too, but `json` reads a large dump many times faster."""
     try:
-        value = json.loads(content, object_pairs_hook=_with_distinct_keys)
+        value = json.loads(content, parse_float=decimal_number, object_pairs_hook=_with_distinct_keys)
     except ValueError, RecursionError:
         return parse(content)
     return [] if value is None else [Document(value, {})]

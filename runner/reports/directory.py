@@ -50,7 +50,7 @@ class ReportDirectory:
             report.judge(report.exit_status or 0)
 
     def _write(self, name: str, text: str) -> None:
-        (self.path / name).write_text(text, errors="backslashreplace")
+        (self.path / name).write_text(text, "utf-8", errors="backslashreplace")
 
     def _remove_diagnostics(self) -> None:
         """Only those that the earlier report lists: the directory may hold the user's own files too."""

@@ -44,7 +44,7 @@ def render(report: Report) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text())
+    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text("utf-8"))
     return template.render(
         report=report,
         cases=sorted(report.cases, key=lambda case: -case.verdict.gravity),

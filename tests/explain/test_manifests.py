@@ -55,6 +55,12 @@ def test_unquoted_words_stay_text_only_where_text_is_wanted():
     assert document.value == {"labels": labels, "name": "007", "hostNetwork": True, "mode": 0o644}
 
 
+@pytest.mark.parametrize("comment", ["", "# so not JSON\n"])
+def test_a_whole_number_with_a_point_is_sent_as_kubectl_sends_it(read, comment):
+    (entry,) = read(comment + json.dumps(POD | {"spec": POD["spec"] | {"priority": 3.0}}))
+    assert repr(entry.manifest["spec"]["priority"]) == "3"
+
+
 def test_anchors_and_merges_are_followed():
     assert parse(b"a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}")[0].value["b"] == {"x": 1, "y": 3}
 

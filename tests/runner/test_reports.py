@@ -174,6 +174,13 @@ def test_a_deviation_never_excuses_a_broken_environment(kubeplace):
     assert (result.status, result.outcomes) == (3, {"test_errs": "error"})
 
 
+def test_reports_are_utf_8_in_any_locale(kubeplace):
+    cases = kubeplace.write("test_word.py", "def test_word(case_record): assert not 'zoë'")
+    result = kubeplace.run(cases, LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0)
+    assert result.status == 1, result.output
+    assert "zoë".encode() in result.junit.with_name("report.html").read_bytes()
+
+
 def test_namesakes_in_two_files_are_two_cases(kubeplace):
     files = [
         kubeplace.write(f"{name}/test_same.py", f"def test_same(case_record): assert {name == 'right'}")
