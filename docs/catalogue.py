@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kubeplace.runner.plugin.describing import statement_of, subject_of
 from kubeplace.suites.markers import OTHERS, SUBJECTS
+lazy from kubeplace.runner.plugin.describing import statement_of, subject_of
 
 DOCS = Path(__file__).resolve().parent
 INTRODUCTION = """# Cases
