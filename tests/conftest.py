@@ -11,6 +11,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["KUBEPLACE_REGISTRY_MIRROR"] = "off"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "nightly: too long for tox and CI; the nightly job runs it")
+
+
 @pytest.fixture
 def kubeplace(tmp_path_factory):
     """The command, run in processes of its own."""

@@ -58,6 +58,18 @@ jobs:
           name: report-${{ matrix.target }}-${{ matrix.version }}
           path: report
 
+  long-tests:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+      - uses: ./.github/actions/set-up
+        with:
+          cache: long-tests
+      - run: pip install --editable '.[dev]'
+      - run: kubeplace fetch "$RUNNER_TEMP/bin" # no test should wait for a build
+      - run: pytest tests -m nightly -n2
+
   generated:
     runs-on: ubuntu-24.04
     timeout-minutes: 120

@@ -50,6 +50,7 @@ def sandbox(cluster):
         yield opened
 
 
+@pytest.mark.nightly
 def test_the_whole_suite_fails_nothing_and_harms_nobody(kubeplace, tmp_path):
     with closing(TenantsCluster(tmp_path)) as theirs:
         kubeconfig = theirs.user("everything", "basic", "synthetic-nodes", "descheduler")

@@ -9,9 +9,9 @@ from endless import under_way
 
 # With deadlines this long, only a run that notices the death ends in time.
 PATIENT = "--timeout-scale=100"
-KARMADA = [
+REST_OF_KARMADA = [
     *("etcd", "karmada-apiserver", "member1", "member2"),
-    *(f"karmada-{part}" for part in ("aggregated-apiserver", "controller-manager", "scheduler", "webhook")),
+    *(f"karmada-{part}" for part in ("aggregated-apiserver", "controller-manager", "webhook")),
 ]
 
 
@@ -31,7 +31,8 @@ def writer_of_log(process, name):
         ("kube-apiserver", "place", "1"),
         ("kube-scheduler", "place", "0"),
         ("kube-controller-manager", "guard", "0"),
-        *((name, "propagate", "0") for name in KARMADA),
+        ("karmada-scheduler", "propagate", "0"),
+        *(pytest.param(name, "propagate", "0", marks=pytest.mark.nightly) for name in REST_OF_KARMADA),
     ],
 )
 def test_a_program_that_dies_ends_the_run_with_its_name(kubeplace, victim, work, workers):

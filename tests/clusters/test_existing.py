@@ -82,6 +82,7 @@ def test_two_runs_at_once_pass_with_no_log_under_least_privilege(kubeplace, thei
     theirs.assert_as_before()
 
 
+@pytest.mark.nightly
 def test_every_scheduler_case_runs_under_the_shipped_roles(kubeplace, theirs):
     result = kubeplace.run(
         *existing(theirs.consenting), "suites/scheduler", "-m", "not core and not generated", "-n2"
