@@ -168,9 +168,13 @@ class Entry:
         return BadInput(printable(f"{self.origin}: {self.stands_for or self.title}: {cause}"))
 
 
+def source_name(source: str | Path) -> str:
+    return "standard input" if source == STANDARD_INPUT else str(source)
+
+
 def read_manifests(source: str | Path) -> list[Entry]:
     """The objects in a file, or in standard input for `-`."""
-    name = "standard input" if source == STANDARD_INPUT else str(source)
+    name = source_name(source)
     return [*entries_at(document, (), name) for document in read_documents(source, name, _parse_json_or_yaml)]
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from contextlib import closing
 
-from kubeplace.explain.inputs.manifests import STANDARD_INPUT, WORKLOADS, read_manifests
+from kubeplace.explain.inputs.manifests import STANDARD_INPUT, WORKLOADS, read_manifests, source_name
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot, snapshot_of
 from kubeplace.explain.notes import MOST_LISTED
 from kubeplace.explain.render import as_json, as_text
@@ -70,7 +70,7 @@ def _read(options: argparse.Namespace) -> ClusterSnapshot:
     for given, kinds in ((options.files, WORKLOADS), (options.nodes, ["Node"])):
         found = {entry.kind for source in given for entry in entries[source]}
         if found.isdisjoint(kinds):
-            names = ", ".join("standard input" if source == STANDARD_INPUT else source for source in given)
+            names = ", ".join(map(source_name, given))
             instead = f"only {', '.join(sorted(found))}" if found else "nor any other object"
             raise BadInput(printable(f"{names} holds no {' or '.join(kinds)}, {instead}"))
     incoming, existing = (

@@ -86,7 +86,7 @@ def test_each_type_evicts_its_own(sandbox: Sandbox, descheduler: Descheduler) ->
 
 def test_preferred_weights_add_up(sandbox: Sandbox, descheduler: Descheduler) -> None:
     """A pod goes if another node has a greater sum of preferred weights, and stays on a best or tied one."""
-    a, b, c = ({own_key(f"{name}"): "yes"} for name in "abc")
+    a, b, c = ({own_key(name): "yes"} for name in "abc")
     hopeful = indifferent(affinity=node_affinity(preferred=[(5, having(a)), (3, having(b)), (3, having(c))]))
     five, six, _ = sandbox.nodes(*(node(labels, offers=ROOM) for labels in (a, b | c, b | c)))
     descheduler.put(five, {"on-five": hopeful})

@@ -179,7 +179,7 @@ def test_replica_sets(sandbox: Sandbox) -> None:
     [preemptor] = decided("high", 1)
     assert (preemptor.node or preemptor.nominated) == only
     assert sandbox.wait_until_bound(preemptor.name).node == only
-    assert {name.name for name in low + medium} & watch.deleted.keys() == {name.name for name in low}
+    assert {seen.name for seen in low + medium} & watch.deleted.keys() == {seen.name for seen in low}
     replacements = decided("low", 2)
     assert [replacement.ruled_out(SLOT) for replacement in replacements] == [1, 1]
     sandbox.api.patch(path_of(high), {"spec": {"replicas": 0}})
