@@ -51,6 +51,9 @@ KARMADA = Project(
     "v1.19.2",
     ("github.com/karmada-io/karmada/pkg/version.gitVersion={version}",),
 )
+VOLCANO = Project(
+    "volcano", "volcano.sh/volcano", "v1.14.1", ("volcano.sh/volcano/pkg/version.Version={version}",)
+)
 KARMADA_CRDS = "charts/karmada/_crds"
 
 BINARIES = frozendict(
@@ -85,6 +88,7 @@ BINARIES = frozendict(
             )
             for part in ("aggregated-apiserver", "controller-manager", "scheduler", "webhook")
         ),
+        *(Binary(f"vc-{part}", VOLCANO, f"cmd/{part}") for part in ("scheduler", "controller-manager")),
     )
 )
 

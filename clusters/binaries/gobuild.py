@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kubeplace.clusters.binaries.attempts import SourceFailed
 from kubeplace.clusters.binaries.cache import Damaged, pins, say
-from kubeplace.clusters.binaries.catalogue import Binary, Project
+from kubeplace.clusters.binaries.catalogue import KUBERNETES, Binary, Project
 from kubeplace.clusters.binaries.toolchain import Toolchain
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.errors import BadInput
@@ -95,8 +95,9 @@ class GoModule:
         for replacement in upstream.get("Replace") or []:
             old, new = replacement["Old"], replacement["New"]
             if new["Path"].startswith("./staging/"):
-                # Kubernetes publishes these apart, numbered v0.Y.Z for its own v1.Y.Z.
-                new = {"Path": old["Path"], "Version": f"v0{self._version.removeprefix('v1')}"}
+                # These are published apart. Kubernetes numbers them v0.Y.Z for its own v1.Y.Z.
+                major = "v0" if self._project is KUBERNETES else "v1"
+                new = {"Path": old["Path"], "Version": f"{major}{self._version.removeprefix('v1')}"}
             if "Version" in new:
                 lines.append(
                     f"replace {old['Path']} {old.get('Version', '')} => {new['Path']} {new['Version']}"
