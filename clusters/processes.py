@@ -102,11 +102,19 @@ class ProcessGroup:
         _log.debug("started %s as process %d, with its output in %s", name, child.pid, log)
         return Process(name, child, log)
 
-    def serve(self, name: str, command: Sequence[str | Path]) -> Process:
+    def serve(
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] = frozendict()
+    ) -> Process:
         """Start a process that must keep running. It inherits no proxy or `ETCD_*` variable."""
         # Collecting garbage less often shortens the start-up.
-        self.services[name] = self.spawn(name, command, {"GOGC": "400"})
+        self.services[name] = self.spawn(name, command, {"GOGC": "400", **env})
         return self.services[name]
+
+    def stop(self, name: str) -> None:
+        """End a service, if it runs, and remove its log."""
+        if process := self.services.pop(name, None):
+            process.kill()
+            process.log.unlink()
 
     def end_with(self, vital: Process) -> None:
         """Kill the other services when this one ends. A request to one of them would wait for it."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from kubeplace.helpers.kubelet.pod_settings import Workloads
 
@@ -24,12 +25,25 @@ class Settings:
     feature_gates: Mapping[str, bool] = frozendict()
     bin_dir: Path | None = None
     scheduler_config: Path | None = None
+    expect_config: Path | Literal["default"] | None = None
+    scheduler_name: str | None = None
+    scheduler_command: tuple[str, ...] = ()
     kubeconfig: Path | None = None
     kube_context: str | None = None
     allow_synthetic_nodes: bool = False
     workloads: Workloads = field(default_factory=Workloads)
     kind: KindChoices = field(default_factory=KindChoices)
     report_dir: Path | None = None
+
+    @property
+    def starts_volcano(self) -> bool:
+        is_free = not (self.scheduler_config or self.scheduler_command)
+        return self.target == "local" and self.scheduler_name == "volcano" and is_free
+
+    @property
+    def replaces_scheduler(self) -> bool:
+        """Whether the local target runs another scheduler in place of kube-scheduler."""
+        return self.starts_volcano or bool(self.scheduler_command)
 
     @property
     def runtime_config(self) -> dict[str, str]:

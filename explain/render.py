@@ -6,7 +6,7 @@ from typing import Any
 
 from kubeplace.explain.notes import MOST_LISTED, listed
 from kubeplace.explain.result import PodResult
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
+from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.helpers.util.text import aligned, printable
 
 

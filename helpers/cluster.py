@@ -1,7 +1,8 @@
 """What a target offers to cases. A case declares its needs and never asks which target it is on."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -13,9 +14,11 @@ from kubeplace.helpers.kube.discovery import Discovery
 from kubeplace.helpers.kube.feature_gates import FeatureGate, reported_gates
 from kubeplace.helpers.kube.labels import COLLECTIONS_ANNOTATION
 from kubeplace.helpers.kube.leases import Heartbeat, run_lease_path
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.kubelet.pod_settings import Workloads
 from kubeplace.helpers.scheduler.known_nodes import KnownNodes
+from kubeplace.helpers.scheduler.profile import Profile
 from kubeplace.helpers.scheduler.score_log import ScoreLog
 
 __all__ = ["Cluster", "Need"]
@@ -27,6 +30,8 @@ class Need(Enum):
     KUBELETS = "real kubelets"
     REAL_NODES = "nodes that the cluster already has"
     CONTROLLERS = "the ReplicaSet and disruption controllers"
+    KUBE_SCHEDULER = "kube-scheduler, or a scheduler that is built on it"
+    OWN_SCHEDULER = "a kube-scheduler of the case's own"
     DISPOSABLE = "a cluster that may be harmed"
 
 
@@ -51,12 +56,21 @@ class Cluster:
     """Given the name of a role in clusters/access/rbac/, says which of its permissions the user lacks."""
     load_image: Callable[[str, Path], None] | None = None
     """Given a real node's name and an image archive, puts the image in that node's runtime."""
-    scheduler_name: str = "default-scheduler"
+    profile: Profile = field(default_factory=Profile)
+    """The scheduler that pods ask for, and what is expected of it."""
+    by_placements: bool = False
+    """Whether the scheduler's wording is not to be relied on, so that only a placement proves anything."""
+    start_scheduler: Callable[[Manifest], AbstractContextManager[tuple[ScoreLog, KnownNodes]]] | None = None
+    """Given a KubeSchedulerConfiguration, runs one more kube-scheduler."""
     workloads: Workloads = field(default_factory=Workloads)
     foreign_taints: set[tuple[str, str]] = field(default_factory=set)
     """The key and effect of each taint that something else has given to a synthetic node."""
     run: str = field(default_factory=lambda: secrets.token_hex(4))
     _noted_collections: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.start_scheduler is None:
+            self.lacks[Need.OWN_SCHEDULER] = "use --target local"
 
     @property
     def release(self) -> Release:
@@ -65,6 +79,20 @@ class Cluster:
     @property
     def shared(self) -> bool:
         return self.heartbeat is not None
+
+    @property
+    def scheduler_name(self) -> str:
+        return self.profile.name
+
+    @contextmanager
+    def using(self, **fields: object) -> Iterator[None]:
+        """Give these fields other values for a while. A process runs one case at a time."""
+        before = {name: getattr(self, name) for name in fields}
+        vars(self).update(fields)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
 
     def offers(self, need: Need) -> bool:
         return need not in self.lacks

@@ -11,6 +11,7 @@ from kubeplace.helpers.kube.manifests import Manifest
 __all__ = [
     "HOSTNAME",
     "SLOT",
+    "ZONE",
     "condition",
     "container",
     "having",
@@ -26,6 +27,7 @@ __all__ = [
     "priority_class",
     "replica_set",
     "rule",
+    "service",
     "slots",
     "spread",
     "taint",
@@ -34,6 +36,7 @@ __all__ = [
 
 MIB = 1024 * 1024
 HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
 SYSTEM_PRIORITIES = frozendict(
     {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 )
@@ -90,9 +93,13 @@ def container(
 ) -> Manifest:
     """A container that idles and passes the `restricted` Pod Security level.
 
-    With no image it gets the run's Linux image. An extended resource gets the limit that it must have.
+    With no image it gets the run's Linux image. Extended resources and huge pages get limits too.
     """
-    limits = {resource: amount for resource, amount in requests.items() if "/" in resource}
+    limits = {
+        resource: amount
+        for resource, amount in requests.items()
+        if "/" in resource or resource.startswith("hugepages-")
+    }
     base = {
         "name": name,
         "image": image,
@@ -207,6 +214,12 @@ def replica_set(name: str, template: Manifest, labels: Mapping[str, str], replic
     labelled = {"metadata": merged(template["metadata"], {"labels": labels}), "spec": template["spec"]}
     spec = {"replicas": replicas, "selector": {"matchLabels": dict(labels)}, "template": labelled}
     return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name}, "spec": spec}
+
+
+def service(name: str, selector: Mapping[str, str]) -> Manifest:
+    """A headless Service, which takes no address."""
+    spec = {"clusterIP": "None", "selector": dict(selector)}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
 
 
 def taint(key: str, effect: str = "NoSchedule", value: str = "") -> Manifest:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from kubeplace.helpers.budgets import budget, create_counted
+from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.kube.labels import CANARY
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, named, node, pinned, pod, priority_class, slots
@@ -25,6 +26,8 @@ class Outcome(NamedTuple):
 
 class Contest:
     def __init__(self, sandbox: Sandbox) -> None:
+        if not sandbox.cluster.profile.preempts:
+            raise Unavailable("needs a profile that preempts: the expected one disables DefaultPreemption")
         self._sandbox = sandbox
         self._classes: dict[tuple[int, str], str] = {}
         self._residents: set[str] = set()

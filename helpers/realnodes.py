@@ -12,13 +12,13 @@ from kubeplace.helpers.kube.manifests import NODES, Manifest, collection, name_o
 from kubeplace.helpers.objects import condition, merged, node_affinity, pod, quantity, rule, term
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
+from kubeplace.helpers.scheduler.reference_models.selectors import REQUIRED, barring_taints, matches_any
 
 __all__ = ["RealNodes"]
 
 __tracebackhide__ = True
 
 OS_LABEL = "kubernetes.io/os"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PAGE = 500
 _IDLE_LIFE_SECONDS = 3600
 _NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -122,7 +122,7 @@ class RealNodes:
         if not avoided:
             return confined
         affinity = confined["spec"].get("affinity", {})
-        terms = affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms") or [term()]
+        terms = affinity.get("nodeAffinity", {}).get(REQUIRED, {}).get("nodeSelectorTerms") or [term()]
         narrowed = node_affinity(required=[merged(given, {"matchFields": avoided}) for given in terms])
         confined["spec"]["affinity"] = affinity | {
             "nodeAffinity": affinity.get("nodeAffinity", {}) | narrowed["nodeAffinity"]
@@ -159,12 +159,12 @@ class RealNodes:
         return len(others) < quantity(node["status"]["allocatable"]["pods"])
 
     def _is_open(self, node: Manifest) -> bool:
-        taints = [taint for taint in node["spec"].get("taints", []) if taint["effect"] != "PreferNoSchedule"]
-        tolerated = all(taint["key"] in self._tolerated for taint in taints)
+        tolerated = all(taint["key"] in self._tolerated for taint in barring_taints(node))
         return (
             condition(node, "Ready").get("status") == "True"
             and tolerated
             and not node["spec"].get("unschedulable")
+            and matches_any(self._sandbox.cluster.profile.required_terms, node)
         )
 
     @cached_property

@@ -23,6 +23,8 @@ class Evidence(StrEnum):
 @dataclass
 class CaseRecord:
     evidence: Evidence = Evidence.OBSERVED
+    profile: str | None = None
+    """The scheduler profile under test, if the case is about the scheduler."""
     decisions: list[Decision] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)
     """Named observations, as JSON values. They hold no generated names, so that two runs compare."""

@@ -61,7 +61,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _choose(first: Sequence[str]) -> str:
     parser = Parser(
-        prog="kubeplace", description="Checks where Kubernetes workloads land, against the real binaries."
+        prog="kubeplace", description="Checks where Kubernetes workloads land, against the real programs."
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show kubeplace's version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

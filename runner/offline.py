@@ -48,7 +48,7 @@ def main(arguments: list[str]) -> int:
     others.obtain(binaries_of(ETCD, KUBERNETES))
     if not options.no_go_builds:
         others.obtain(binaries_of(DESCHEDULER, KARMADA))
-        others.karmada_crds()
+        others.crds(KARMADA)
     return image.run_beside(command, Path(options.state_dir or cache_dir() / "offline-docker").expanduser())
 
 

@@ -4,6 +4,8 @@ import argparse
 import math
 import os
 import re
+import shlex
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from kubeplace.clusters.settings import KindChoices, Settings
 from kubeplace.clusters.target import TARGETS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kubelet.pod_settings import Workloads
+from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER
 
 type AddOption = Callable[..., object]
 """`addoption` of a pytest group, or `add_argument` of an argparse parser."""
@@ -23,6 +26,7 @@ _ONLY_FOR = frozendict(
     kube_context=("existing",),
     allow_synthetic_nodes=("existing",),
     scheduler_config=("local",),
+    scheduler_command=("local",),
     kubernetes_version=("local", "kind"),
     feature_gates=("local", "kind"),
     cluster_name=("kind",),
@@ -57,6 +61,20 @@ def add_run_options(add: AddOption) -> None:
     add("--target", choices=list(TARGETS), default="local", help="where cases run (default: local)")
     add_binary_options(add)
     add_scheduler_options(add)
+    add(
+        "--expect-config",
+        metavar="FILE|default",
+        help="the scheduler configuration to expect (default: --scheduler-config, or else upstream's)",
+    )
+    add("--scheduler-name", metavar="NAME", help="send pods to this scheduler, or test only this profile")
+    add(
+        "--scheduler-command", metavar="COMMAND", help="what the local target runs in place of kube-scheduler"
+    )
+    add(
+        "--no-survey",
+        action="store_true",
+        help="do not measure how the scheduler is set up after wrong scores",
+    )
     add_context_option(add)
     add("--kind-config", metavar="FILE", help="a kind configuration to lay over kubeplace's own")
     add(
@@ -110,6 +128,9 @@ def settings_from(options: argparse.Namespace) -> Settings:
         feature_gates=parse_gates("--feature-gates", *given.get("feature_gates") or []),
         bin_dir=bin_dir,
         scheduler_config=_path(given, "scheduler_config"),
+        expect_config="default" if given.get("expect_config") == "default" else _path(given, "expect_config"),
+        scheduler_name=_scheduler_name(given),
+        scheduler_command=_scheduler_command(given),
         kubeconfig=_path(given, "kubeconfig"),
         kube_context=given.get("kube_context"),
         allow_synthetic_nodes=given.get("allow_synthetic_nodes", False),
@@ -151,6 +172,31 @@ def _kind_choices(given: dict[str, Any], release: str | None) -> KindChoices:
     return KindChoices(
         name, given.get("keep_cluster", False), release, image, _path(given, "kind_config"), binary
     )
+
+
+def _scheduler_name(given: dict[str, Any]) -> str | None:
+    name: str | None = given.get("scheduler_name")
+    if name is None:
+        return DEFAULT_SCHEDULER if given.get("scheduler_command") else None
+    if not re.fullmatch(r"\S+", name):
+        raise BadInput(f"--scheduler-name takes what a pod has as its schedulerName, not {name!r}")
+    return name
+
+
+def _scheduler_command(given: dict[str, Any]) -> tuple[str, ...]:
+    if (text := given.get("scheduler_command")) is None:
+        return ()
+    if given.get("scheduler_config"):
+        raise BadInput("--scheduler-config is not passed to a --scheduler-command; see --expect-config")
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise BadInput(f"--scheduler-command cannot be split into words: {error}") from None
+    if not words or not shutil.which(
+        program := str(Path(words[0]).expanduser()) if words[0][:1] == "~" else words[0]
+    ):
+        raise BadInput(f"--scheduler-command must start with an executable file, and {text!r} does not")
+    return (program, *words[1:])
 
 
 def _path(given: dict[str, str | None], name: str) -> Path | None:

@@ -1,7 +1,7 @@
 """Every marker that a case may carry, with its meaning."""
 
 # In the order of reports. A case belongs to the first subject whose marker it has.
-SUBJECTS = frozendict(
+OF_THE_SCHEDULER = frozendict(
     image_locality="the ImageLocality score",
     node_affinity="required and preferred node affinity",
     resources="resource fit and scores, and LimitRanges",
@@ -11,8 +11,12 @@ SUBJECTS = frozendict(
     topology_spread="topology spread constraints",
     queueing="scheduling gates, and pending pods whose obstacle goes",
     large_clusters="placement among hundreds of nodes",
-    priority_classes="the rules of PriorityClass objects",
     pod_preemption="pods that displace pods of lower priority",
+    profiles="what a scheduler's configuration can change",
+)
+SUBJECTS = frozendict(
+    OF_THE_SCHEDULER,
+    priority_classes="the rules of PriorityClass objects",
     descheduler="the descheduler's eviction of pods that violate their node affinity",
     karmada="Karmada's preemption of one propagation policy by another",
     cpu_limits="CPU limits, as a real kubelet enforces them",
@@ -23,6 +27,7 @@ OTHERS = frozendict(
     {
         "core": "one of the 27 cases re-created from upstream",
         "conformance": "covers one of upstream's eleven sig-scheduling conformance tests",
+        "portable": "holds for any scheduler: it checks only what the API promises",
         "generated": "compares the scheduler with a reference model on generated input; see --examples",
         "preemption": "preemption of either kind: pods, or Karmada policies",
         "windows": "runs on Windows nodes",

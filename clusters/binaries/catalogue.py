@@ -13,6 +13,9 @@ class Project:
     """None where the table of releases decides."""
     version_variables: tuple[str, ...] = ()
     """What a release build stamps with the linker's -X, over `{version}`, `{major}` and `{minor}`."""
+    crds: str = ""
+    """The directory of its module that holds its CRDs, all of whose groups end in `api_domain`."""
+    api_domain: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,17 @@ KARMADA = Project(
     "github.com/karmada-io/karmada",
     "v1.19.2",
     ("github.com/karmada-io/karmada/pkg/version.gitVersion={version}",),
+    "charts/karmada/_crds",
+    "karmada.io",
 )
 VOLCANO = Project(
-    "volcano", "volcano.sh/volcano", "v1.14.1", ("volcano.sh/volcano/pkg/version.Version={version}",)
+    "volcano",
+    "volcano.sh/volcano",
+    "v1.14.1",
+    ("volcano.sh/volcano/pkg/version.Version={version}",),
+    "config/crd/volcano/bases",
+    "volcano.sh",
 )
-KARMADA_CRDS = "charts/karmada/_crds"
 
 BINARIES = frozendict(
     (binary.name, binary)

@@ -17,8 +17,6 @@ from kubeplace.clusters.binaries.catalogue import (
     BINARIES,
     CRANE,
     ETCD,
-    KARMADA,
-    KARMADA_CRDS,
     KIND,
     Project,
 )
@@ -102,17 +100,17 @@ class Binaries:
                 found[f"{name} image"] = digest.read_text()
         return found
 
-    def karmada_crds(self) -> Path:
+    def crds(self, project: Project) -> Path:
         """No image holds them, so they come from the Go module."""
 
         def fill(directory: Path) -> None:
-            with self._source_of(KARMADA) as module:
-                module.copy_yaml(KARMADA_CRDS, directory / CRDS)
+            with self._source_of(project) as module:
+                module.copy_yaml(project.crds, directory / CRDS)
 
-        return self._own_crds() or cached(self._crds_key, fill) / CRDS
+        return self._own_crds(project) or cached(self._crds_key(project), fill) / CRDS
 
-    def has_karmada_crds(self) -> bool:
-        return bool(self._own_crds()) or is_cached(self._crds_key)
+    def has_crds(self, project: Project) -> bool:
+        return bool(self._own_crds(project)) or is_cached(self._crds_key(project))
 
     def _find(self, name: str) -> Path | None:
         if own := self.own(name):
@@ -161,15 +159,12 @@ class Binaries:
             except SourceFailed as failure:
                 raise SourceFailed(f"cannot build {project.name} {version}: {failure}; {_REMEDY}") from None
 
-    @property
-    def _crds_key(self) -> str:
-        return f"karmada-crds-{self.wanted_version(KARMADA)}"
+    def _crds_key(self, project: Project) -> str:
+        return f"{project.name}-crds-{self.wanted_version(project)}"
 
-    def _own_crds(self) -> Path | None:
-        directory = self.settings.bin_dir
-        return (
-            directory / CRDS if directory and any((directory / CRDS).rglob("*.karmada.io_*.yaml")) else None
-        )
+    def _own_crds(self, project: Project) -> Path | None:
+        directory = self.settings.bin_dir and self.settings.bin_dir / CRDS
+        return directory if directory and any(directory.rglob(f"*.{project.api_domain}_*.yaml")) else None
 
 
 def _install(built: Path, name: str, directory: Path) -> None:
@@ -178,7 +173,7 @@ def _install(built: Path, name: str, directory: Path) -> None:
 
 
 def _ask_version(binary: Path, group: ProcessGroup) -> str:
-    asks_by_flag = binary.name == "etcd" or binary.name.startswith("kube-")
+    asks_by_flag = binary.name == "etcd" or binary.name.startswith(("kube-", "vc-"))
     command = "--version" if asks_by_flag else "version"
     try:
         # etcd refuses to start beside some `ETCD_*` variables.

@@ -54,7 +54,7 @@ class LocalKarmada:
         apiserver_flags: Sequence[str] = (),
     ) -> None:
         self._binaries, self._cleanup, self._gates = binaries, cleanup, {GATE: True, **gates}
-        self._crds = objects.crd_files(binaries.karmada_crds())
+        self._crds = objects.crd_files(binaries.crds(KARMADA))
         background = cleanup.enter_context(ThreadPoolExecutor(1))
         self.group = cleanup.enter_context(ProcessGroup())
         start_etcd(self.group, binaries.path("etcd"))

@@ -8,12 +8,12 @@ from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import gates_flag
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.util.config_files import read_mapping
+from kubeplace.helpers.scheduler.configuration import read_configuration
+from kubeplace.helpers.scheduler.known_nodes import KnownNodes
+from kubeplace.helpers.scheduler.profile import CONFIG_KIND, DEFAULT_SCHEDULER
+from kubeplace.helpers.scheduler.score_log import ScoreLog
 from kubeplace.helpers.util.deadlines import START_UP
 
-DEFAULT_NAME = "default-scheduler"
-_KIND = "KubeSchedulerConfiguration"
-_DEFAULT = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": _KIND}
 _NO_SERVER = {
     "current-context": "none",
     "contexts": [{"name": "none", "context": {"cluster": "none"}}],
@@ -24,22 +24,20 @@ _NO_SERVER = {
 class Scheduler:
     def __init__(self, binary: Path, config_file: Path | None, gates: Mapping[str, bool]) -> None:
         self._binary, self._config_file, self._gates = binary, config_file, gates
-        self.config: Manifest = _DEFAULT
-        if config_file is not None:
-            self.config = read_mapping(config_file, "scheduler configuration")
-            if self.config.get("kind") != _KIND:
-                raise BadInput(f"{config_file} is not a scheduler configuration: its kind must be {_KIND}")
+        self.config: Manifest = read_configuration(config_file) if config_file else dict(CONFIG_KIND)
 
     @property
     def profiles(self) -> dict[str, Manifest]:
         """Each profile by the name that pods ask for."""
-        named = [{"schedulerName": DEFAULT_NAME} | profile for profile in self.config.get("profiles") or [{}]]
+        named = [
+            {"schedulerName": DEFAULT_SCHEDULER} | profile for profile in self.config.get("profiles") or [{}]
+        ]
         return {profile["schedulerName"]: profile for profile in named}
 
     @property
     def profile(self) -> str:
         """The name that pods ask for: the default profile's, or else the first one's."""
-        return DEFAULT_NAME if DEFAULT_NAME in self.profiles else next(iter(self.profiles))
+        return DEFAULT_SCHEDULER if DEFAULT_SCHEDULER in self.profiles else next(iter(self.profiles))
 
     def validate(self) -> None:
         """Have the scheduler itself read the user's configuration and gates, before anything else starts."""
@@ -54,17 +52,20 @@ class Scheduler:
             if process.child.returncode != 0:
                 raise BadInput(f"kube-scheduler rejects {given}: {process.last_error_line()}")
 
-    def start(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> None:
+    def start(
+        self, group: ProcessGroup, kubeconfig: Path, name: str = "kube-scheduler", /, **overrides: object
+    ) -> tuple[ScoreLog, KnownNodes]:
         """`overrides` replace top-level fields of the configuration."""
         command = self._command(group, kubeconfig, **overrides)
-        group.serve("kube-scheduler", [*command, "--vmodule=schedule_one=10,node_tree=2"])
+        log = group.serve(name, [*command, "--vmodule=schedule_one=10,node_tree=2"]).log
+        return ScoreLog(LogFile(log), group.check), KnownNodes(LogFile(log))
 
     def _command(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> list[str | Path]:
         connection = {
             "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 10000},
             "leaderElection": {"leaderElect": False},
         }
-        config = group.write("scheduler.json", json.dumps(self.config | overrides | connection))
+        config = group.write_new("json", json.dumps(self.config | overrides | connection))
         return [self._binary, f"--config={config}", "--secure-port=0", *gates_flag(self._gates)]
 
 

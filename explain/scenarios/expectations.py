@@ -11,7 +11,7 @@ from kubeplace.explain.result import PodResult
 from kubeplace.explain.scenarios.format import Expectation, ScenarioSource
 from kubeplace.helpers.errors import WrongBehaviour
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
+from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.helpers.util.text import printable
 
 __tracebackhide__ = True

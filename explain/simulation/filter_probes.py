@@ -20,6 +20,7 @@ from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import containers_of, merged
 from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.scheduler.messages import MISSING_LABEL, parse_refusal, untolerated_taint
+from kubeplace.helpers.scheduler.reference_models.selectors import barring_taints
 from kubeplace.helpers.util.deadlines import SCHEDULING
 
 ALL = "all"
@@ -139,7 +140,7 @@ def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
     """One probe for each reason that these nodes could have been refused for."""
     if any(node.spec.get("unschedulable") for node in refused):
         yield Probe("cordon", spec)
-    keys = sorted({taint["key"] for node in refused for taint in _barring_taints(node)})
+    keys = sorted({taint["key"] for node in refused for taint in barring_taints(node.manifest)})
     for key in keys:
         others = [{"key": other, "operator": "Exists"} for other in keys if other != key]
         yield Probe("taints", merged(spec, {"tolerations": others}), key)
@@ -183,7 +184,9 @@ def reasons_by_node(
 def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
     if probe.taint_key is not None:
         values = {
-            taint.get("value", "") for taint in _barring_taints(node) if taint["key"] == probe.taint_key
+            taint.get("value", "")
+            for taint in barring_taints(node.manifest)
+            if taint["key"] == probe.taint_key
         }
         return untolerated_taint(probe.taint_key, " or ".join(sorted(values)))
     if probe.filter == "spread":
@@ -200,10 +203,6 @@ def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
 
 def _profile_name(profile: str, filter_name: str) -> str:
     return f"{profile}.probe-{filter_name}"
-
-
-def _barring_taints(node: Entry) -> list[Manifest]:
-    return [taint for taint in node.spec.get("taints", []) if taint["effect"] != "PreferNoSchedule"]
 
 
 def _amounts(spec: Manifest) -> list[Manifest]:

@@ -4,7 +4,7 @@ from copy import replace
 from functools import cached_property
 from pathlib import Path
 
-from kubeplace.clusters.local.scheduler import DEFAULT_NAME, LogFile, Scheduler
+from kubeplace.clusters.local.scheduler import Scheduler
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.clusters.settings import Settings
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot
@@ -16,6 +16,7 @@ from kubeplace.explain.simulation.scheduling import PodPlacer
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
+from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER, Profile
 from kubeplace.helpers.scheduler.score_log import ScoreLog
 
 _SCHEDULER = "kube-scheduler"
@@ -36,7 +37,16 @@ class Simulator(LocalTarget):
 
     def __init__(self, settings: Settings) -> None:
         release = settings.kubernetes_version or settings.kind.release
-        super().__init__(replace(settings, target="local", kubernetes_version=release), _FLAGS)
+        super().__init__(
+            replace(
+                settings,
+                target="local",
+                kubernetes_version=release,
+                scheduler_name=None,
+                scheduler_command=(),
+            ),
+            _FLAGS,
+        )
 
     def run(
         self, snapshot: ClusterSnapshot, config_file: Path | None = None, *, repeatable: bool = False
@@ -47,7 +57,7 @@ class Simulator(LocalTarget):
             scheduler = self._scheduler(config_file)
             scheduler.validate()
         api, loader, extender = self._connection
-        self._stop_scheduler()
+        self.group.stop(_SCHEDULER)
         loader.clear()
         unloaded = [*snapshot.classes, *(pod.having(apiVersion="v1") for pod in snapshot.left_out)]
         loader.check_spelling(unloaded, snapshot.notes)
@@ -62,12 +72,12 @@ class Simulator(LocalTarget):
         probing = [*probe_profiles(profile) for profile in unsampled]
 
         def restart() -> ScoreLog:
-            self._stop_scheduler()
+            self.group.stop(_SCHEDULER)
             extenders = [extender.configuration, *map(_uncalled, scheduler.config.get("extenders") or [])]
-            scheduler.start(
+            log, _ = scheduler.start(
                 self.group, self.apiserver.kubeconfig, profiles=unsampled + probing, extenders=extenders
             )
-            return ScoreLog(LogFile(self.group.services[_SCHEDULER].log), self.group.check)
+            return log
 
         placer, placements = PodPlacer(api, loader, extender, snapshot, restart), []
         for to_place, pod in zip(snapshot.pods_to_place, pods, strict=True):
@@ -92,11 +102,6 @@ class Simulator(LocalTarget):
         api = self._client()
         return api, Loader(api), self.cleanup.enter_context(Extender())
 
-    def _stop_scheduler(self) -> None:
-        if process := self.group.services.pop(_SCHEDULER, None):
-            process.kill()
-            process.log.unlink()
-
 
 def _uncalled(extender: Manifest) -> Manifest:
     """With no verb and no real address. The resources that it has the scheduler ignore still count."""
@@ -106,7 +111,7 @@ def _uncalled(extender: Manifest) -> Manifest:
 def _for_scheduler(pod: Manifest, scheduler: Scheduler, notes: Notes) -> Manifest:
     """The pod, addressed to a profile that exists."""
     asked = pod["spec"]["schedulerName"]
-    if asked not in scheduler.profiles and asked != DEFAULT_NAME:
+    if asked not in scheduler.profiles and asked != DEFAULT_SCHEDULER:
         notes.add(f"the profile {scheduler.profile} stood in for schedulers that are not configured", asked)
     elif asked not in scheduler.profiles:
         notes.add(f"pods with no schedulerName were given to the profile {scheduler.profile}")
@@ -116,8 +121,8 @@ def _for_scheduler(pod: Manifest, scheduler: Scheduler, notes: Notes) -> Manifes
 
 def _remark_on_sample(placed: PodResult, scheduler: Scheduler, snapshot: ClusterSnapshot) -> None:
     profile, nodes = scheduler.profiles[placed.decision.pod["spec"]["schedulerName"]], len(snapshot.nodes)
-    percentage = profile.get(_SAMPLE) or scheduler.config.get(_SAMPLE) or max(50 - nodes // 125, 5)
-    sample = max(nodes * percentage // 100, _SMALLEST_SAMPLE)
+    percentage = profile.get(_SAMPLE, scheduler.config.get(_SAMPLE)) or 0
+    sample = Profile(percentage_to_score=percentage).nodes_to_score(nodes)
     if len(placed.feasible) > sample:
         remark = f"every node was scored; by its {_SAMPLE}, your scheduler stops at {sample} that fit"
         snapshot.notes.add(f"{remark}, and may miss the best for", placed.to_place.pod.full_name)

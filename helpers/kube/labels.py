@@ -33,3 +33,5 @@ CANARY = own_key("canary")
 """What the pods that test the scheduler's knowledge of a disruption budget contend for."""
 PROBE = own_key("probe")
 """Sends a copy of a user's pod to `explain`'s extender."""
+WITNESS = own_key("witness")
+"""What the pods that show any scheduler to have caught up take turns at."""

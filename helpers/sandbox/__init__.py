@@ -1,13 +1,14 @@
 """One case's own corner of a cluster: a namespace, synthetic nodes, and pods confined to them."""
 
+import json
 from contextlib import ExitStack
 from functools import partial
 from http import HTTPStatus
-from itertools import count
+from itertools import batched, count
 from typing import Self
 
 from kubeplace.helpers.cluster import Cluster, Need
-from kubeplace.helpers.errors import BadInput, EnvironmentFault, WrongBehaviour
+from kubeplace.helpers.errors import BadInput, EnvironmentFault, Unavailable, WrongBehaviour
 from kubeplace.helpers.kube.client import unless
 from kubeplace.helpers.kube.labels import RUN_LABEL, SANDBOX_LABEL
 from kubeplace.helpers.kube.leases import run_namespace
@@ -15,13 +16,19 @@ from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, Manifest, name_o
 from kubeplace.helpers.objects import merged, pinned
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.helpers.sandbox.altered_pods import of_fit, of_requests, skip_if_altered
-from kubeplace.helpers.sandbox.confinement import confine, without_default_requests
+from kubeplace.helpers.sandbox.confinement import confine, unlike_any_other, without_default_requests
 from kubeplace.helpers.sandbox.foreign_pods import check_for_contenders
 from kubeplace.helpers.sandbox.nodes import SyntheticNodes
 from kubeplace.helpers.sandbox.pod_sync import settle
 from kubeplace.helpers.sandbox.pods import Pods
+from kubeplace.helpers.sandbox.score_checks import RankingCheck, misscored, skip_if_unmodelled, wrong_scores
 from kubeplace.helpers.sandbox.score_inference import infer_scores
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Decision, Expected, score_table
+from kubeplace.helpers.sandbox.witness import Witness
+from kubeplace.helpers.scheduler.configuration import profiles_of
+from kubeplace.helpers.scheduler.decision import Decision, Expected
+from kubeplace.helpers.scheduler.profile import CONFIG_KIND, DEFAULT_WEIGHTS
+from kubeplace.helpers.scheduler.reference_models.scene import Scene
+from kubeplace.helpers.scheduler.reference_models.selectors import matches_any
 from kubeplace.helpers.util.deadlines import RETRY
 from kubeplace.helpers.util.parallel import try_all
 
@@ -58,6 +65,7 @@ class Sandbox:
             self.synthetic = SyntheticNodes(self.cluster, self.pods, self.labels, cleanup)
             # Pods go after the controllers that would replace them, and before their nodes if that matters.
             remove_pods = partial(self.api.delete, self.pods.path)
+            self._witness = self._new_witness(cleanup) if self.cluster.by_placements else None
             if self.cluster.shared:
                 cleanup.callback(self.synthetic.remove_all)
                 cleanup.callback(remove_pods)
@@ -112,6 +120,7 @@ class Sandbox:
         """Create a confined pod once the scheduler knows the nodes, without waiting for its answer."""
         self.synthetic.confirm()
         sent = self.confined(manifest)
+        self._check_added_labels(manifest)
         created = self.pods.create(sent)
         self._sent[name_of(created)] = sent
         self._vet(sent, created)
@@ -119,11 +128,11 @@ class Sandbox:
 
     def schedule(self, manifest: Manifest) -> Decision:
         """Create a confined pod and return the scheduler's answer: a node, or that there is none."""
-        return self.noted(self.pods.answer(self.submit(manifest)))
+        return self.noted(self._answer(self.submit(unlike_any_other(manifest))))
 
     def place(self, manifest: Manifest, on: str) -> Manifest:
         """Put a pod on a node as part of a set-up. The scheduler binds it, so it is sure to count it."""
-        decision = self.pods.answer(self.submit(pinned(manifest, on)))
+        decision = self._answer(self.submit(pinned(manifest, on)))
         if decision.node != on:
             raise WrongBehaviour(f"a pod that fits on {on} was not placed there: {decision}")
         return decision.pod
@@ -136,7 +145,10 @@ class Sandbox:
 
     def settle(self) -> None:
         """Return once the scheduler knows of every change so far to the nodes and the pods on them."""
-        settle(self.synthetic, self.pods)
+        if self._witness:
+            self._witness.catch_up()
+        else:
+            settle(self.synthetic, self.pods)
 
     def wait_until_bound(self, name: str) -> Decision:
         """Wait for a pod that was pending to get a node."""
@@ -150,12 +162,26 @@ class Sandbox:
 
     def admitting(self, manifest: Manifest) -> set[str]:
         """The nodes that would take the pod, found by offering each a copy. Copies must not interact."""
-        copies = [self.submit(pinned(manifest, name)) for name in self.synthetic.written]
+        names, admitted = list(self.synthetic.written), set[str]()
         self._rests_on(Evidence.PLACEMENT)
-        admitted = {decision.node for decision in map(self.pods.answer, copies) if decision.node}
-        for copy in copies:
-            self.pods.delete(copy)
+        # A scheduler with queues may hold a pod back for the sake of another that is pending.
+        for batch in batched(names, 1 if self._witness else len(names) or 1, strict=True):
+            copies = [self.submit(pinned(manifest, name)) for name in batch]
+            admitted.update(filter(None, (self._answer(copy).node for copy in copies)))
+            for copy in copies:
+                self.pods.delete(copy)
+            if self._witness:
+                self.settle()
         return admitted
+
+    def assert_pending(
+        self, decision: Decision, reason: str, nodes: int = 1, *, exactly: bool = True
+    ) -> None:
+        """Fail unless the pod got no node. kube-scheduler must also give the reason for so many, or more."""
+        counted = decision.ruled_out(reason)
+        is_told = self.cluster.by_placements or (counted == nodes if exactly else counted >= nodes)
+        if decision.node or not is_told:
+            raise WrongBehaviour(f"expected {reason!r} to rule out {nodes} node(s), but got {decision}")
 
     def noted(self, decision: Decision) -> Decision:
         """Add the logged scores to a decision, and the decision to the case's record."""
@@ -163,12 +189,13 @@ class Sandbox:
             decision.weighted = (
                 self.cluster.score_log.scores(self.name, decision.name) if decision.node else {}
             )
+        decision.weights = self.cluster.profile.weights
         self._rests_on(Evidence.PLACEMENT)
         self.record.decisions.append(decision)
         return decision
 
     def assert_scores(self, decision: Decision, expected: Expected, *, may_skip: bool = False) -> None:
-        """Fail unless these plugins gave exactly these scores, from 0 to 100, at their default weights.
+        """Fail unless these plugins gave exactly these scores, from 0 to 100, at their expected weights.
 
         `may_skip` accepts a plugin that scored no node in place of one that gave every node 0.
         With no log the scores are inferred from placements, which removes the pod. For that,
@@ -179,20 +206,60 @@ class Sandbox:
         if decision.node is None:
             raise WrongBehaviour(f"expected scores, but the pod was not placed: {decision.message}")
         if decision.weighted is None:
-            self.record.evidence = Evidence.INFERRED
-            self.pods.delete(decision.pod)
-            infer_scores(self.synthetic, self.pods, self._sent[decision.name], expected, self._vet)
+            skip_if_unmodelled(decision, self.cluster.profile)
+            self._infer(decision, expected)
             return
         self.record.evidence = Evidence.LOGGED
-        for plugin, scores in expected.items():
-            observed = decision.scores(plugin)
-            if may_skip and not observed:
-                observed = dict.fromkeys(decision.weighted, 0)
-            if observed != scores:
-                weight = DEFAULT_WEIGHTS[plugin]
-                raise WrongBehaviour(
-                    f"wrong {plugin} scores (weight {weight})\n{score_table(decision, expected)}"
-                )
+        for plugin in misscored(decision, expected, self.cluster.profile, expected if may_skip else ()):
+            raise WrongBehaviour(wrong_scores(decision, plugin))
+
+    def assert_ranking(
+        self, decision: Decision, by_default: Expected = frozendict(), *, infer: bool = True
+    ) -> None:
+        """Fail unless the pod was scored and placed as the reference models say for the expected profile.
+
+        `by_default` has what some plugins give under upstream's default profile. The models must agree, and
+        the log is then read for those plugins alone. With no log the scores are inferred from placements,
+        which removes the pod, or with `infer` off only the winner is checked.
+        """
+        if by_default:
+            self._check_claim(decision, by_default)
+        if decision.weighted:
+            self.record.evidence = Evidence.LOGGED
+        check = RankingCheck(decision, self.scene(decision), self.cluster.profile)
+        check.run(by_default, partial(self._infer, decision) if infer else None)
+
+    def scene(self, decision: Decision) -> Scene:
+        """What the scheduler had before it, for the reference models. Pods are as the case wrote them."""
+
+        def as_sent(stored: Manifest) -> Manifest:
+            spec = self._sent.get(name_of(stored), stored)["spec"]
+            return stored | {"spec": spec | {"nodeName": stored["spec"].get("nodeName")}}
+
+        nodes = dict(self.synthetic.written)
+        residents = [
+            as_sent(stored)
+            for name, stored in self.pods.watch.current().items()
+            if name != decision.name
+            and stored["spec"].get("nodeName") in nodes
+            and stored["status"].get("phase") not in ("Succeeded", "Failed")
+        ]
+        services = [created for created in self.created if created["kind"] == "Service"]
+        return Scene(
+            self.cluster.release, as_sent(decision.pod), nodes, residents, services, self.synthetic.others
+        )
+
+    def start_scheduler(self, profile: Manifest, **fields: object) -> None:
+        """Send the sandbox's pods to a new kube-scheduler with this one profile, and expect it to obey.
+
+        Call it before making any node. `fields` go at the top of its configuration.
+        """
+        self.cluster.require(Need.OWN_SCHEDULER)
+        assert self.cluster.start_scheduler is not None
+        config = {**CONFIG_KIND, **fields, "profiles": [profile | {"schedulerName": self.name}]}
+        [expected] = profiles_of(config, "the case's scheduler configuration").values()
+        log, known = self.cleanup.enter_context(self.cluster.start_scheduler(config))
+        self.cleanup.enter_context(self.cluster.using(profile=expected, score_log=log, known_nodes=known))
 
     def check(self) -> None:
         """Raise if something else interfered with the sandbox."""
@@ -201,6 +268,38 @@ class Sandbox:
             if namespace is None or "deletionTimestamp" in namespace["metadata"]:
                 raise EnvironmentFault(f"something else deleted the namespace {self.name} during the case")
         self.synthetic.check()
+
+    def _new_witness(self, cleanup: ExitStack) -> Witness:
+        nodes = SyntheticNodes(
+            self.cluster, self.pods, self.labels | {SANDBOX_LABEL: f"{self.name}-witness"}, cleanup
+        )
+        cleanup.callback(nodes.remove_all)
+        witness = Witness(nodes, self.pods)
+        self.synthetic.sync.witness = witness.catch_up
+        return witness
+
+    def _answer(self, created: Manifest) -> Decision:
+        decision = self.pods.answer(created)
+        if decision.node:
+            return decision
+        for name, written in self.synthetic.written.items():
+            if matches_any(self.cluster.profile.required_terms, written):
+                self.synthetic.sync.check_added_affinity(decision, name)
+                break
+        return self._witness.upheld(decision) if self._witness else decision
+
+    def _infer(self, decision: Decision, expected: Expected) -> None:
+        self.record.evidence = Evidence.INFERRED
+        self.pods.delete(decision.pod)
+        sent = self._sent[decision.name]
+        infer_scores(self.synthetic, self.pods, sent, expected, self.cluster.profile, self._vet)
+
+    def _check_added_labels(self, manifest: Manifest) -> None:
+        for key in self.synthetic.added_labels:
+            if json.dumps(key) in json.dumps(manifest["spec"]):
+                raise Unavailable(
+                    f"needs nodes without the label {key}, which the profile's addedAffinity demands"
+                )
 
     def _rests_on(self, evidence: Evidence) -> None:
         if self.record.evidence is Evidence.OBSERVED:

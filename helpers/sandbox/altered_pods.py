@@ -7,6 +7,7 @@ from typing import Any
 from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import containers_of, quantity
+from kubeplace.helpers.scheduler.reference_models.selectors import tolerates
 
 __tracebackhide__ = True
 
@@ -56,7 +57,7 @@ def of_fit(sent: Manifest, stored: Manifest, nodes: Iterable[Manifest]) -> Itera
     }
     taints = {name: taint for name, taint in taints.items() if name not in _TOLERATED_BY_DEFAULT}
     before, after = (
-        sorted(name for name, taint in taints.items() if _tolerates(pod, taint)) for pod in (sent, stored)
+        sorted(name for name, taint in taints.items() if tolerates(pod, taint)) for pod in (sent, stored)
     )
     yield "tolerations", before, after
 
@@ -94,12 +95,3 @@ def _host_ports(pod: Manifest) -> list[int]:
 
 def _images(pod: Manifest) -> list[str]:
     return [container["image"] for container in containers_of(pod)]
-
-
-def _tolerates(pod: Manifest, taint: Manifest) -> bool:
-    return any(
-        toleration.get("key", "") in ("", taint["key"])
-        and toleration.get("effect", "") in ("", taint["effect"])
-        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
-        for toleration in pod["spec"].get("tolerations") or []
-    )

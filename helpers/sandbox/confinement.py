@@ -1,12 +1,14 @@
 """The shape that keeps a case's pod on its sandbox's synthetic nodes, and off every real one."""
 
 from collections.abc import Iterable
+from itertools import count
 
-from kubeplace.helpers.kube.labels import SANDBOX_LABEL, SYNTHETIC
+from kubeplace.helpers.kube.labels import SANDBOX_LABEL, SYNTHETIC, own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import merged
 
 DEFAULTED_BY_LIMIT_RANGES = ("cpu", "memory", "ephemeral-storage")
+_serial = count(1)
 
 
 def confine(manifest: Manifest, sandbox: str, tolerations: list[Manifest]) -> Manifest:
@@ -18,6 +20,13 @@ def confine(manifest: Manifest, sandbox: str, tolerations: list[Manifest]) -> Ma
     asking = {"resources": {"requests": {SYNTHETIC: "1"}, "limits": {SYNTHETIC: "1"}}}
     confined["spec"]["containers"] = [*(merged(container, asking) for container in first), *others]
     return confined
+
+
+def unlike_any_other(manifest: Manifest) -> Manifest:
+    """From 1.35 the scheduler may reuse its last ranking, and score nothing, for a like pod."""
+    return merged(
+        manifest, {"spec": {"tolerations": [{"key": own_key(f"pod-{next(_serial)}"), "operator": "Exists"}]}}
+    )
 
 
 def without_default_requests(manifest: Manifest, nodes: Iterable[Manifest]) -> Manifest:

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Set
 from itertools import count
 
+from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.labels import NOWHERE, REVISION_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of
-from kubeplace.helpers.objects import NO_REQUESTS, node_affinity, pod, rule, term
-from kubeplace.helpers.sandbox.pods import Pods
-from kubeplace.helpers.scheduler.known_nodes import KnownNodes
-from kubeplace.helpers.scheduler.messages import MISSING_LABEL
+from kubeplace.helpers.objects import NO_REQUESTS, merged, node_affinity, pod, rule, term
+from kubeplace.helpers.sandbox.pods import UNPLACEABLE, Pods
+from kubeplace.helpers.scheduler.decision import Decision
+from kubeplace.helpers.scheduler.messages import ADDED_AFFINITY, MISSING_LABEL
+from kubeplace.helpers.scheduler.mismatch import UnexpectedAffinity
+from kubeplace.helpers.scheduler.reference_models.selectors import matches_any
 from kubeplace.helpers.util.deadlines import SCHEDULING
 from kubeplace.helpers.waiting import eventually
 
@@ -20,9 +23,11 @@ class NodeSync:
     """`selector` matches the sandbox's nodes, and `check` raises if somebody has spoilt them."""
 
     def __init__(
-        self, pods: Pods, selector: dict[str, str], known_nodes: KnownNodes | None, check: Callable[[], None]
+        self, cluster: Cluster, pods: Pods, selector: dict[str, str], check: Callable[[], None]
     ) -> None:
-        self._pods, self._selector, self._known_nodes, self._check = pods, selector, known_nodes, check
+        self._cluster, self._pods, self._selector, self._check = cluster, pods, selector, check
+        self.witness: Callable[[], None] | None = None
+        """If set, the proof to use in place of kube-scheduler's log and wording."""
         self._revisions = count(1)
         self._unproved: dict[str, str] = {}
         self._due = False
@@ -33,7 +38,11 @@ class NodeSync:
         return {"metadata": {"labels": {REVISION_LABEL: str(next(self._revisions))}}}
 
     def wrote(self, node: Manifest, *, is_new: bool) -> None:
-        self._unproved[name_of(node)] = node["metadata"]["labels"][REVISION_LABEL]
+        # A probe cannot reach a node that the profile rules out. A later write to another node proves both.
+        if matches_any(self._cluster.profile.required_terms, node):
+            self._unproved[name_of(node)] = node["metadata"]["labels"][REVISION_LABEL]
+        else:
+            self._unproved.pop(name_of(node), None)
         self._due = True
         if not is_new:
             self._names_tell_all = False
@@ -47,12 +56,26 @@ class NodeSync:
 
     def obtain(self, names: Set[str], everyone: int | None) -> None:
         """`names` are the sandbox's nodes, and `everyone` is the cluster's number of nodes, if it matters."""
-        if self._due and not (
-            self._names_tell_all and self._known_nodes and self._known_nodes.soon_shows(names)
-        ):
+        known = self._cluster.known_nodes
+        if self._due and self.witness:
+            self.witness()
+        elif self._due and not (self._names_tell_all and known and known.soon_shows(names)):
             self._probe(everyone)
         self._unproved.clear()
         self._due, self._names_tell_all = False, True
+
+    def check_added_affinity(self, refusal: Decision, node: str) -> None:
+        """Fail if the scheduler keeps every pod off this node, which meets all that it is expected to ask."""
+        if self._is_barred(refusal, node):
+            raise UnexpectedAffinity(self._pods.scheduler_name, node)
+
+    def _is_barred(self, refusal: Decision, node: str) -> bool:
+        if not refusal.ruled_out(ADDED_AFFINITY):
+            return False
+        # That may have been about other nodes. A pod that names one is tried on no other.
+        only = node_affinity(required=[term(fields=[rule("metadata.name", "In", node)])])
+        aimed = merged(UNPLACEABLE, {"spec": {"affinity": only, "tolerations": [{"operator": "Exists"}]}})
+        return bool(self._pods.trial(aimed, "probe").ruled_out(ADDED_AFFINITY))
 
     def _probe(self, everyone: int | None) -> None:
         """Submit pods that fit nowhere until the scheduler's refusal counts every node that we wrote."""
@@ -69,16 +92,22 @@ class NodeSync:
             ),
         )
 
-        def refusal() -> None:
+        def barred_node() -> str | None:
             decision = self._pods.trial(unplaceable, "probe")
             if decision.node:
                 raise EnvironmentFault(
                     f"cannot tell which nodes the scheduler knows: it bound {decision.name}"
                 )
             current = decision.ruled_out(NOWHERE) + decision.ruled_out(MISSING_LABEL)
+            if current < len(self._unproved) and self._is_barred(decision, first := min(self._unproved)):
+                return first
             if current < len(self._unproved) or everyone not in (None, decision.nodes_considered or 0):
                 self._check()
                 raise AssertionError(decision.message)
+            return None
 
         what = "the scheduler to know the case's nodes"
-        eventually(refusal, lambda _: True, what=what, within=SCHEDULING, every=0.005, blame=EnvironmentFault)
+        if barred := eventually(
+            barred_node, lambda _: True, what=what, within=SCHEDULING, every=0.005, blame=EnvironmentFault
+        ):
+            raise UnexpectedAffinity(self._pods.scheduler_name, barred)

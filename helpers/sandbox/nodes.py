@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from kubeplace.helpers.cluster import Cluster, Need
-from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.labels import MARK, SANDBOX_LABEL, SYNTHETIC
 from kubeplace.helpers.kube.leases import NODE_LEASES, lease
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of
@@ -14,6 +14,7 @@ from kubeplace.helpers.objects import HOSTNAME, merged, taint
 from kubeplace.helpers.sandbox.node_monitor import NOT_READY, NodeMonitor
 from kubeplace.helpers.sandbox.node_sync import NodeSync
 from kubeplace.helpers.sandbox.pods import Pods
+from kubeplace.helpers.scheduler.added_affinity import labels_to_meet
 from kubeplace.helpers.util.parallel import in_parallel, try_all
 
 __tracebackhide__ = True
@@ -37,7 +38,9 @@ class SyntheticNodes:
         self.written: dict[str, Manifest] = {}
         """Each node as the API server returned it after our last write, less the taints of others."""
         self._serial = count(1)
-        self._sync = NodeSync(pods, {SANDBOX_LABEL: self._sandbox}, cluster.known_nodes, self.check)
+        self.sync = NodeSync(cluster, pods, {SANDBOX_LABEL: self._sandbox}, self.check)
+        self.added_labels: set[str] = set()
+        """The keys that nodes were given for the sake of the profile's `addedAffinity`."""
         self._stale: set[str] = set()
         self._leases: dict[str, Manifest] = {}
         self._touched = False
@@ -48,12 +51,12 @@ class SyntheticNodes:
     def add(self, manifests: Sequence[Manifest]) -> list[str]:
         """Create nodes. Image sizes are scaled to score as if the sandbox's nodes were the whole cluster."""
         self._cluster.require(Need.SYNTHETIC_NODES)
-        self._touched = True
         if any(manifest["status"].get("images") for manifest in manifests):
             self.hold_count()
         with self._changing_count(len(manifests)):
             total = len(self.written) + len(manifests)
             prepared = [self._prepared(manifest, total) for manifest in manifests]
+            self._touched = True
             many = len(prepared) >= _MANY
             created = in_parallel(self._create, prepared) if many else list(map(self._create, prepared))
         self._mark_shared_images(created)
@@ -79,7 +82,7 @@ class SyntheticNodes:
         with self._changing_count(-len(names)):
             for name in names:
                 self._delete(name)
-                self._sync.removed(name)
+                self.sync.removed(name)
         gone = [self.written.pop(name) for name in names]
         self._stale -= set(names)
         self._mark_shared_images(gone)
@@ -107,18 +110,23 @@ class SyntheticNodes:
             self._cluster.require(Need.SYNTHETIC_NODES)  # first, since putting up the fence takes the lock
             self._lock(self._count_lock)
             self._counted = self._count_all()
-            self._sync.doubt_the_count()  # the scheduler may still count nodes that have just gone
+            self.sync.doubt_the_count()  # the scheduler may still count nodes that have just gone
         return self._counted
+
+    @property
+    def others(self) -> int:
+        """How many more nodes the cluster has, if the count is held. If not, no score depends on it."""
+        return 0 if self._counted is None else self._counted - len(self.written)
 
     def confirm(self) -> None:
         """Return once the scheduler has shown that it knows every node as last written."""
         everyone = self._counted if self._cluster.shared else len(self.written)
-        self._sync.obtain(self.written.keys(), everyone)
+        self.sync.obtain(self.written.keys(), everyone)
         # The scheduler copies an image's spread only when its holder changes. Now that it
         # knows every holder, one more change to each makes all the copies agree.
         while self._stale:
             self._patch(self._stale.pop(), {})
-        self._sync.obtain(self.written.keys(), everyone)
+        self.sync.obtain(self.written.keys(), everyone)
 
     def check(self) -> None:
         """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
@@ -153,7 +161,11 @@ class SyntheticNodes:
             },
             "spec": {"taints": [self._own_taint]},
         }
-        return merged(merged(manifest | {"status": status}, ours), self._sync.next_revision())
+        prepared = merged(merged(manifest | {"status": status}, ours), self.sync.next_revision())
+        if (demanded := labels_to_meet(self._cluster.profile.required_terms, prepared)) is None:
+            raise Unavailable("needs a profile whose addedAffinity the case's nodes can meet by their labels")
+        self.added_labels.update(demanded)
+        return merged(prepared, {"metadata": {"labels": demanded}})
 
     def _create(self, manifest: Manifest) -> Manifest:
         name = name_of(manifest)
@@ -170,7 +182,7 @@ class SyntheticNodes:
         return self._noted(created, is_new=True)
 
     def _patch(self, name: str, change: Manifest) -> Manifest:
-        change = merged(change, self._sync.next_revision())
+        change = merged(change, self.sync.next_revision())
         self._expect(name, change)
         return self._noted(self._api.patch(f"{NODES}/{name}", change), is_new=False)
 
@@ -185,7 +197,7 @@ class SyntheticNodes:
             taints = written["spec"].get("taints", [])
             written["spec"]["taints"] = [own for own in taints if (own["key"], own["effect"]) not in foreign]
         self.written[name_of(written)] = written
-        self._sync.wrote(written, is_new=is_new)
+        self.sync.wrote(written, is_new=is_new)
         return written
 
     def _scaled(self, images: list[Manifest], own: int) -> list[Manifest]:

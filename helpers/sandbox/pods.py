@@ -31,6 +31,7 @@ from kubeplace.helpers.watch import Watch
 
 __tracebackhide__ = True
 
+UNPLACEABLE = pod(requests=NO_REQUESTS | {NOWHERE: "1"}, nodeSelector={NOWHERE: "true"})
 _BELOW_THE_REQUEST = re.compile(r"must be less than or equal to \S+ limit")
 
 
@@ -45,9 +46,13 @@ class Pods:
     def watch(self) -> Watch:
         return self._cleanup.enter_context(Watch(self._cluster.api, self.path))
 
+    @property
+    def scheduler_name(self) -> str:
+        return self._cluster.scheduler_name
+
     def completed(self, manifest: Manifest) -> Manifest:
         """The pod or pod template with the run's labels, scheduler and image filled in."""
-        spec = {"schedulerName": self._cluster.scheduler_name} | manifest["spec"]
+        spec = {"schedulerName": self.scheduler_name} | manifest["spec"]
         image = self._cluster.workloads.linux_image
         for group in ("containers", "initContainers"):
             spec[group] = [
@@ -134,9 +139,8 @@ class Pods:
         """Stop the run if the scheduler answers no pod at all: every later case would wait for it too."""
         if not self._asked_the_scheduler:
             return
-        unplaceable = pod(requests=NO_REQUESTS | {NOWHERE: "1"}, nodeSelector={NOWHERE: "true"})
         try:
-            probe = self.create(unplaceable, "probe", exact=False)
+            probe = self.create(UNPLACEABLE, "probe", exact=False)
         except ApiError:
             return  # then the case's own complaint is all that is known
         try:
@@ -148,7 +152,7 @@ class Pods:
             )
         except TimeoutError:
             raise ClusterDown(
-                f"the scheduler {self._cluster.scheduler_name} answers no pod: it is absent or frozen"
+                f"the scheduler {self.scheduler_name} answers no pod: it is absent or frozen"
             ) from None
         finally:
             self.delete(probe)

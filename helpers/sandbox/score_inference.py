@@ -20,7 +20,6 @@ from kubeplace.helpers.kube.labels import SANDBOX_LABEL, own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import (
     HOSTNAME,
-    MIB,
     container,
     containers_of,
     having,
@@ -29,11 +28,14 @@ from kubeplace.helpers.objects import (
     rule,
     taint,
 )
-from kubeplace.helpers.sandbox.confinement import DEFAULTED_BY_LIMIT_RANGES
+from kubeplace.helpers.sandbox.confinement import DEFAULTED_BY_LIMIT_RANGES, unlike_any_other
 from kubeplace.helpers.sandbox.nodes import SyntheticNodes
 from kubeplace.helpers.sandbox.pod_sync import settle
 from kubeplace.helpers.sandbox.pods import Pods
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Expected
+from kubeplace.helpers.scheduler.decision import Expected
+from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS, Profile
+from kubeplace.helpers.scheduler.reference_models.images import ENOUGH_FOR_ONE_IMAGE, TOO_LITTLE_TO_MATTER
+from kubeplace.helpers.scheduler.reference_models.selectors import PREFERRED, affinity_of, matches_term
 from kubeplace.helpers.util.text import aligned
 
 __tracebackhide__ = True
@@ -55,19 +57,32 @@ _SETTINGS = {
 _BLIND_TO_PODS = _SETTINGS.keys()
 
 
+class Upset(WrongBehaviour):
+    """A placement that the expected scores rule out."""
+
+    def __init__(self, expected: Expected, counterweights: Expected, claim: str, winner: str | None) -> None:
+        super().__init__(_account(expected, counterweights, claim, winner))
+        self.counterweights, self.winner = (
+            {name: dict(given) for name, given in counterweights.items()},
+            winner,
+        )
+
+
 def counterweights(
-    expected: Expected, free: list[str], lead: Mapping[str, int] = frozendict()
+    expected: Expected,
+    free: list[str],
+    lead: Mapping[str, int] = frozendict(),
+    weights: Mapping[str, int] = DEFAULT_WEIGHTS,
 ) -> Expected | None:
     """Scores for as few of the `free` plugins as possible that level the totals, but for a `lead`."""
     totals: Counter[str] = Counter()
     for plugin, scores in expected.items():
-        totals.update({node: score * DEFAULT_WEIGHTS[plugin] for node, score in scores.items()})
+        totals.update({node: score * weights[plugin] for node, score in scores.items()})
     totals.subtract(lead)
     gaps = {node: max(totals.values()) - total for node, total in totals.items()}
     for used in (free[:number] for number in range(len(free) + 1)):
-        weights = [DEFAULT_WEIGHTS[plugin] for plugin in used]
         reachable = {
-            sum(weight * score for weight, score in zip(weights, scores, strict=True)): scores
+            sum(weights[plugin] * score for plugin, score in zip(used, scores, strict=True)): scores
             for scores in product(*(_SETTINGS[plugin] for plugin in used))
         }
         # An odd gap is out of NodeAffinity's reach, but an odd lift of every node brings it within.
@@ -83,32 +98,35 @@ def counterweights(
     return None
 
 
-def infer_scores(nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expected, vet: Vet) -> None:
+def infer_scores(
+    nodes: SyntheticNodes, pods: Pods, confined: Manifest, expected: Expected, profile: Profile, vet: Vet
+) -> None:
     """Fail unless the pod's scores differ between the nodes exactly as expected.
 
     Every plugin whose score differs between these nodes must be in `expected`.
     """
     names = sorted({*scores for scores in expected.values()})
-    free = _free_plugins(nodes, confined, expected)
-    if (level := counterweights(expected, free)) is None:
+    free = _free_plugins(nodes, confined, expected, profile)
+    if (level := counterweights(expected, free, weights=profile.weights)) is None:
         raise Unavailable("needs the scheduler's log: no counterweight is free to level these scores")
+    steps = range(1, max(3, *profile.weights.values()) + 1)
     unproved, trials = list(names), _Trials(nodes, pods, confined, expected, vet)
     for _ in range(_ROUNDS):
         with trials.under(level) as winners:
             for winner in winners:
                 if winner not in names:
-                    raise WrongBehaviour(_account(expected, level, "these nodes should have tied", winner))
+                    raise Upset(expected, level, "these nodes should have tied", winner)
                 if not (unproved := [name for name in unproved if name != winner]):
                     return
         # Only the least lead can show one point, but a larger one is better than none.
         suspect = unproved[0]
-        leads = (counterweights(expected, free, {suspect: points}) for points in (1, 2, 3))
+        leads = (counterweights(expected, free, {suspect: points}, profile.weights) for points in steps)
         # An empty one counts: it is what a node needs that is expected to lead by a point already.
         if (ahead := next((lead for lead in leads if lead is not None), None)) is not None:
             with trials.under(ahead) as winners:
                 for winner in winners:
                     if winner != suspect:
-                        raise WrongBehaviour(_account(expected, ahead, f"{suspect} should have led", winner))
+                        raise Upset(expected, ahead, f"{suspect} should have led", winner)
         unproved = [*unproved[1:], suspect]
     raise Unavailable(
         f"needs the scheduler's log: {unproved[0]} won no tie and lost no lead, so its score is either right "
@@ -143,10 +161,8 @@ class _Trials:
         if self._depends_on_pods:
             settle(self._nodes, self._pods)  # the last pod must be gone from the scheduler's view
         serial, names = next(self._serial), list(self._nodes.written)
-        # From 1.35 the scheduler may reuse its last answer for a pod that looks the same.
-        distinct = {"spec": {"tolerations": [{"key": own_key(f"try-{serial}"), "operator": "Exists"}]}}
         first = serial % len(names)
-        sent = _naming(merged(manifest, distinct), names[first:] + names[:first])
+        sent = _naming(unlike_any_other(manifest), names[first:] + names[:first])
         decision = self._pods.trial(sent, "weight")
         self._vet(sent, decision.pod)
         return decision.node
@@ -172,18 +188,22 @@ def _own_taints(node: Manifest) -> list[Manifest]:
     return [taint for taint in node["spec"]["taints"] if taint["key"] != SANDBOX_LABEL]
 
 
-def _free_plugins(nodes: SyntheticNodes, confined: Manifest, expected: Expected) -> list[str]:
+def _free_plugins(
+    nodes: SyntheticNodes, confined: Manifest, expected: Expected, profile: Profile
+) -> list[str]:
     written = nodes.written.values()
-    affinity = confined["spec"].get("affinity", {}).get("nodeAffinity", {})
     in_use = {
-        "NodeAffinity": "preferredDuringSchedulingIgnoredDuringExecution" in affinity,
+        "NodeAffinity": PREFERRED in affinity_of(confined, "nodeAffinity")
+        or any(
+            matches_term(term["preference"], node) for term in profile.preferred_terms for node in written
+        ),
         "TaintToleration": any(
             t["effect"] == "PreferNoSchedule" for n in written for t in n["spec"]["taints"]
         ),
         "ImageLocality": any(node["status"].get("images") for node in written)
         or any("image" in volume for volume in confined["spec"].get("volumes", [])),
     }
-    return [plugin for plugin in _SETTINGS if plugin not in expected and not in_use[plugin]]
+    return [name for name in _SETTINGS if profile.weights[name] and name not in expected and not in_use[name]]
 
 
 def _by_affinity(_: SyntheticNodes, manifest: Manifest, scores: Mapping[str, int]) -> Manifest:
@@ -204,7 +224,7 @@ def _by_taints(nodes: SyntheticNodes, manifest: Manifest, scores: Mapping[str, i
 def _by_images(nodes: SyntheticNodes, manifest: Manifest, scores: Mapping[str, int]) -> Manifest:
     # An image has one size cluster-wide, so each node needs an image, and a container, of its own.
     images = {node: f"kubeplace.invalid/{node}:weight" for node, score in scores.items() if score}
-    floor, ceiling = 23 * MIB, 1000 * MIB * (len(containers_of(manifest)) + len(images))
+    floor, ceiling = TOO_LITTLE_TO_MATTER, ENOUGH_FOR_ONE_IMAGE * (len(containers_of(manifest)) + len(images))
     for name, image in images.items():
         counted = floor + (scores[name] + 0.5) * (ceiling - floor) / 100
         held = {"names": [image], "sizeBytes": int(counted * len(nodes.written))}

@@ -7,18 +7,9 @@ from typing import override
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.scheduler.messages import UNSCHEDULABLE, parse_refusal
+from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.helpers.scheduler.score_log import WeightedScores
 from kubeplace.helpers.util.text import aligned
-
-DEFAULT_WEIGHTS = frozendict(
-    TaintToleration=3,
-    NodeAffinity=2,
-    PodTopologySpread=2,
-    InterPodAffinity=2,
-    NodeResourcesFit=1,
-    NodeResourcesBalancedAllocation=1,
-    ImageLocality=1,
-)
 
 type Expected = Mapping[str, Mapping[str, int]]
 """Plugin, then node, then the score from 0 to 100, before the plugin's weight."""
@@ -32,6 +23,8 @@ class Decision:
     """Empty if nothing was scored, and None if the scheduler's log is out of reach."""
     expected: dict[str, dict[str, int]] = field(default_factory=dict)
     """What the case went on to claim, in the shape of `Expected`, for reports."""
+    weights: Mapping[str, int] = DEFAULT_WEIGHTS
+    """Those of the expected profile."""
 
     @property
     def name(self) -> str:
@@ -64,8 +57,8 @@ class Decision:
         return sum(count for count, said in refusal.reasons if reason in said) if refusal else 0
 
     def scores(self, plugin: str) -> dict[str, float]:
-        """A plugin's logged scores by node, divided by its default weight."""
-        weight = DEFAULT_WEIGHTS[plugin]
+        """A plugin's logged scores by node, divided by its expected weight."""
+        weight = self.weights[plugin] or 1
         return {
             node: given[plugin] / weight for node, given in (self.weighted or {}).items() if plugin in given
         }
@@ -81,9 +74,9 @@ def is_decided(pod: Manifest) -> bool:
     return bool(pod["spec"].get("nodeName")) or verdict.get("reason") == UNSCHEDULABLE
 
 
-def score_table(decision: Decision, expected: Expected) -> str:
+def score_table(decision: Decision) -> str:
     """Every node against every plugin, with the expected figure beside each one that was claimed."""
-    observed = decision.weighted or {}
+    observed, expected = decision.weighted or {}, decision.expected
     plugins = list(dict.fromkeys([*expected, *(*given for given in observed.values())]))
     nodes = sorted({*observed, *(*claimed for claimed in expected.values())})
 
@@ -92,8 +85,9 @@ def score_table(decision: Decision, expected: Expected) -> str:
         shown = "-" if seen is None else str(seen)
         if node not in expected.get(plugin, {}):
             return shown
-        wanted = expected[plugin][node] * DEFAULT_WEIGHTS[plugin]
-        return f"{shown} (expected {wanted})" if seen == wanted else f"{shown} (EXPECTED {wanted})"
+        wanted = expected[plugin][node] * decision.weights[plugin]
+        is_right = decision.weighted is None or (seen or 0) == wanted
+        return f"{shown} (expected {wanted})" if is_right else f"{shown} (EXPECTED {wanted})"
 
     rows = [[node, *(cell(node, plugin) for plugin in plugins)] for node in nodes]
     return aligned([["weighted scores", *plugins], *rows])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 MISSING_LABEL = "missing required label"
+ADDED_AFFINITY = "scheduler-enforced node affinity"
+_NO_NODES = "no nodes available to schedule pods"
 
 LOG_ATTEMPT = '"Attempting to schedule pod"'
 LOG_SCORE = '"Plugin scored node for pod"'
@@ -29,6 +31,11 @@ def parse_refusal(message: str) -> Refusal | None:
         return None
     counted = [(int(count), reason) for count, reason in _COUNTED_REASON.findall(found[2])]
     return Refusal(int(found[1]), counted or [(0, found[2])])
+
+
+def is_kube_schedulers(message: str) -> bool:
+    """Whether a refusal is worded as by kube-scheduler, or by a scheduler that is built on it."""
+    return parse_refusal(message) is not None or message == _NO_NODES
 
 
 def untolerated_taint(key: str, value: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.scheduler.messages import LOG_ATTEMPT, LOG_BOUND, LOG_SCORE
-from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.util.deadlines import POD_IN_LOG, SCHEDULING
 from kubeplace.helpers.waiting import eventually
 
 type WeightedScores = dict[str, dict[str, int]]
@@ -43,6 +43,18 @@ class ScoreLog:
         if scores is None or len(scores) not in (0, feasible) or len(plugin_sets) > 1:
             raise EnvironmentFault(f"part of the scheduler's log about {pod} is missing")
         return dict(scores)
+
+    def soon_shows(self, namespace: str, name: str) -> bool:
+        """Whether this is the log of the scheduler that has answered the pod. False proves nothing."""
+
+        def shows() -> bool:
+            self._catch_up()
+            return f"{namespace}/{name}" in self._scores
+
+        try:
+            return eventually(shows, what="", within=POD_IN_LOG, blame=TimeoutError)
+        except TimeoutError:
+            return False
 
     def lines_about(self, *texts: str) -> list[str]:
         """Recent lines that mention any of these, for diagnostics."""

@@ -41,6 +41,8 @@ SCHEDULING = Deadline("scheduling", 60)
 RETRY = Deadline("retry", 60, at_most=240)
 # About what a probe pod costs. Giving up is no fault: one is then sent.
 NODE_IN_LOG = Deadline("node in the log", 0.05, at_most=0.05)
+POD_IN_LOG = Deadline("pod in the log", 5)
+NEW_SERVICE = Deadline("new Service", 10)
 SCHEDULER_LIVENESS = Deadline("scheduler liveness", 15)
 FORGETTING_NODES = Deadline("forgetting nodes", 5)
 

@@ -22,7 +22,7 @@ _WANTED = frozendict(
 def mapping(fields: dict[str, Any]) -> Any:
     """The type of a mapping that may have these fields, and any others. A null is an absent field."""
     declared = TypedDict("declared", fields, total=False)  # type: ignore[misc]
-    return Annotated[with_config(extra="allow", strict=True)(declared), BeforeValidator(_without_nulls)]
+    return Annotated[with_config(extra="allow", strict=True)(declared), BeforeValidator(without_nulls)]
 
 
 def mappings(fields: dict[str, Any]) -> Any:
@@ -44,7 +44,7 @@ def dotted(place: Place) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     return (
         {key: part for key, part in value.items() if part is not None} if isinstance(value, dict) else value
     )

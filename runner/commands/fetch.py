@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from kubeplace.clusters.binaries.catalogue import BINARIES, KARMADA, binaries_of
+from kubeplace.clusters.binaries.catalogue import BINARIES, VOLCANO, binaries_of
 from kubeplace.clusters.binaries.finder import CRDS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.runner.cli import parser_for
@@ -20,7 +20,11 @@ def main(arguments: list[str]) -> int:
     add_binary_options(parser.add_argument)
     add_version_options(parser.add_argument)
     options = parser.parse_args(arguments)
-    names = options.only.split(",") if options.only else _NAMES
+    names = (
+        options.only.split(",")
+        if options.only
+        else [name for name in _NAMES if name not in binaries_of(VOLCANO)]
+    )
     if unknown := [name for name in names if name not in _NAMES]:
         raise BadInput(f"no binary is called {unknown[0]!r}; there are: {', '.join(_NAMES)}")
     binaries = binaries_from(options)
@@ -30,8 +34,9 @@ def main(arguments: list[str]) -> int:
         for name in names:
             _install(binaries.path(name), options.directory / name)
             print(options.directory / name)
-        if set(binaries_of(KARMADA)) & set(names):
-            _install_crds(binaries.karmada_crds(), options.directory / CRDS)
+        if projects := {BINARIES[name].project for name in names if BINARIES[name].project.crds}:
+            for project in projects:
+                _install_crds(binaries.crds(project), options.directory / CRDS)
             print(options.directory / CRDS)
     except OSError as error:
         raise BadInput(f"cannot write to {options.directory}: {error.strerror}") from None

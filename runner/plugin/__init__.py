@@ -10,6 +10,8 @@ pytest_plugins = [
     "kubeplace.runner.plugin.lifecycle",
     "kubeplace.runner.plugin.case_ids",
     "kubeplace.runner.plugin.verdicts",
+    "kubeplace.runner.plugin.profiles",
+    "kubeplace.runner.plugin.causes",
     "kubeplace.runner.plugin.fixtures",
     "kubeplace.runner.plugin.ordering",
     "kubeplace.runner.plugin.binaries",

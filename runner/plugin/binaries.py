@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pytest
 
 from kubeplace.clusters.binaries.attempts import SourceFailed
+from kubeplace.clusters.binaries.catalogue import KARMADA
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.helpers.errors import BadInput, Unavailable
 from kubeplace.runner.plugin.internals import uncaptured
@@ -39,7 +40,7 @@ def obtain(config: pytest.Config, names: Iterable[str], *, crds: bool = False) -
         with uncaptured(config):
             binaries.obtain(names)
             if crds:
-                binaries.karmada_crds()
+                binaries.crds(KARMADA)
     except SourceFailed as fault:
         raise Unavailable(str(fault)) from None
     return binaries

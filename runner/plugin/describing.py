@@ -13,7 +13,7 @@ import pytest
 from kubeplace.helpers.errors import BadInput, EnvironmentFault, KnownDefect
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.record import CaseRecord
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS, Decision
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.runner.plugin.internals import case_id, expected_failure
 from kubeplace.runner.plugin.lifecycle import suites_directory
 from kubeplace.runner.reports.model import Case, ReportedDecision, Verdict
@@ -86,6 +86,7 @@ def describe(
         figures=record.figures,
         decisions=[_reported(decision) for decision in record.decisions[-MOST_DECISIONS:]],
         series=record.series,
+        profile=record.profile,
     )
     if verdict.is_bad:
         case.details, case.rerun = redacted(report.longreprtext), rerun_command(item)
@@ -149,7 +150,7 @@ def _reported(decision: Decision) -> ReportedDecision:
     expected: dict[str, dict[str, int]] = {}
     for plugin, scores in decision.expected.items():
         for node, score in scores.items():
-            expected.setdefault(node, {})[plugin] = score * DEFAULT_WEIGHTS.get(plugin, 1)
+            expected.setdefault(node, {})[plugin] = score * decision.weights[plugin]
     nodes = sorted({*observed, *expected}, key=lambda node: (-sum(observed.get(node, {}).values()), node))
     shown = sorted(nodes[:MOST_NODES])
     return ReportedDecision(

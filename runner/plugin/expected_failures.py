@@ -26,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
             reasons = read(config.invocation_params.dir / Path(given).expanduser())
         except BadInput as error:
             raise pytest.UsageError(str(error)) from None
-        config.pluginmanager.register(ExpectedFailures(config, reasons), "kubeplace-deviations")
+        config.pluginmanager.register(ExpectedFailures(config, reasons), "kubeplace-expected-failures")
 
 
 def read(path: Path) -> dict[str, str]:

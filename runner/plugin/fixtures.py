@@ -6,13 +6,15 @@ from functools import partial
 
 import pytest
 
-from kubeplace.helpers.cluster import Cluster
+from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.kube.feature_gates import FeatureGate
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.diagnostics import log_lines_of, objects_of
+from kubeplace.helpers.scheduler.profile import Profile
 from kubeplace.runner.plugin.internals import uncaptured
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
+from kubeplace.runner.plugin.profiles import aimed_at, is_of_the_scheduler
 from kubeplace.runner.plugin.verdicts import RECORD
 
 __tracebackhide__ = True
@@ -26,21 +28,28 @@ def case_record(request: pytest.FixtureRequest) -> CaseRecord:
 
 
 @pytest.fixture
-def cluster(request: pytest.FixtureRequest, case_record: CaseRecord) -> Cluster:
+def cluster(
+    request: pytest.FixtureRequest, case_record: CaseRecord, expected_profile: Profile
+) -> Iterator[Cluster]:
     """The target's cluster. Skips if it lacks what `needs`, `since` and `feature_gate` markers ask for."""
-    running = request.config.stash[LIFECYCLE].cluster()
+    running, item = request.config.stash[LIFECYCLE].cluster(), request.node
     case_record.versions |= running.versions
     case_record.guards.append(running.api.check)
-    for since in request.node.iter_markers("since"):
+    needs = [*marker.args for marker in item.iter_markers("needs")]
+    portable = item.get_closest_marker("portable") is not None
+    if is_of_the_scheduler(item):
+        case_record.profile = expected_profile.name
+        needs = needs if portable else [Need.KUBE_SCHEDULER, *needs]
+    for since in item.iter_markers("since"):
         running.require_release(*since.args)
-    for gate in request.node.iter_markers("feature_gate"):
+    for gate in item.iter_markers("feature_gate"):
         running.require_gate(FeatureGate(*gate.args, **gate.kwargs))
-    needs = [*marker.args for marker in request.node.iter_markers("needs")]
-    # What starts on demand may have to be built first.
-    with uncaptured(request.config) if running.on_demand.keys() & needs else nullcontext():
-        running.require(*needs)
-    case_record.versions |= running.versions
-    return running
+    with aimed_at(expected_profile, running, request.config, portable=portable):
+        # What starts on demand may have to be built first.
+        with uncaptured(request.config) if running.on_demand.keys() & needs else nullcontext():
+            running.require(*needs)
+        case_record.versions |= running.versions
+        yield running
 
 
 @pytest.fixture

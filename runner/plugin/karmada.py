@@ -7,6 +7,7 @@ from functools import cached_property
 import pytest
 import yaml
 
+from kubeplace.clusters.binaries.catalogue import KARMADA
 from kubeplace.clusters.karmada.existing import ExistingKarmada
 from kubeplace.clusters.karmada.local import KARMADA_BINARIES, LocalKarmada
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Unavailable
@@ -44,7 +45,7 @@ class ControlPlane:
         binaries = binaries_of_run(self._config)
         if self._options.target == "local" and not is_worker(self._config):
             with suppress(BadInput, EnvironmentFault):  # the first case meets it again, and reports it
-                if all(map(binaries.is_cached, KARMADA_BINARIES)) and binaries.has_karmada_crds():
+                if all(map(binaries.is_cached, KARMADA_BINARIES)) and binaries.has_crds(KARMADA):
                     _ = self._local
 
     def connect(self) -> Federation:

@@ -6,15 +6,19 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 import pytest
+import yaml
 from pydantic import TypeAdapter
 
 from kubeplace.clusters.binaries.releases import NEWEST_MINOR, is_newer_than_listed
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner.plugin import describing
+from kubeplace.runner.plugin.causes import FINDINGS
 from kubeplace.runner.plugin.internals import case_id, is_a_lost_worker
 from kubeplace.runner.plugin.items import is_case
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
+from kubeplace.runner.plugin.profiles import expectations_of
 from kubeplace.runner.plugin.verdicts import RECORD
 from kubeplace.runner.reports.directory import ReportDirectory
 from kubeplace.runner.reports.model import FORMAT, Case, Report, Verdict
@@ -107,6 +111,11 @@ class Reporter:
         lifecycle = self._config.stash.get(LIFECYCLE, None)
         for case in self._cases.values():
             case.seconds = round(self._seconds.get(case.id, 0), 3)
+        findings = self._config.stash.get(FINDINGS, [])
+        for finding in findings:
+            for case in filter(None, map(self._cases.get, finding["cases"])):
+                case.cause = finding["cause"] if case.verdict is Verdict.FAILED else None
+        entries = [finding["profile"] for finding in findings if "profile" in finding]
         return Report(
             FORMAT,
             verdict="",
@@ -117,7 +126,12 @@ class Reporter:
             versions={"kubeplace": version("kubeplace"), **dict(sorted(self._versions.items()))},
             problems=list(map(describing.redacted, self.problems)),
             notes=[*_release_notes(self._versions), *self._notes, *self._config.stash.get(NOTES, [])],
+            expect_config=_as_yaml(expectations_of(self._config).config_with(entries)) if entries else None,
         )
+
+
+def _as_yaml(config: Manifest) -> str:
+    return yaml.safe_dump(config, sort_keys=False, default_flow_style=None, width=100)
 
 
 def _release_notes(versions: dict[str, str]) -> list[str]:

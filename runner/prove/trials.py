@@ -56,6 +56,7 @@ class Trials:
             "--tb=no",
             "-q",
             "--no-shrink",
+            "--no-survey",
             f"--verdicts={verdicts}",
             f"-k={cases}",
         ]

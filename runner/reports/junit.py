@@ -53,12 +53,19 @@ def _add_case(suite: Element, case: Case) -> None:
     element = SubElement(suite, "testcase", classname=classname, name=name, time=f"{case.seconds:.3f}")
     scores = {decision.pod: decision.scores for decision in case.decisions if decision.scores}
     figures = case.figures | ({"scores": scores} if scores else {})
-    described = {"statement": case.statement, "upstream": case.upstream, "evidence": case.evidence}
+    described = {
+        "statement": case.statement,
+        "upstream": case.upstream,
+        "evidence": case.evidence,
+        "profile": case.profile,
+        "cause": case.cause,
+    }
     _add_properties(
         element, described | {"figures": json.dumps(figures) if figures else None, "rerun": case.rerun}
     )
     if tag := _TAGS.get(case.verdict):
         headline = case.message.partition("\n")[0] or case.verdict
+        headline = f"consistent with {case.cause}: {headline}" if case.cause else headline
         SubElement(element, tag, type=case.verdict, message=headline).text = case.details or case.message
 
 

@@ -10,11 +10,12 @@ from typing import Any, Self
 lazy from pydantic import TypeAdapter, ValidationError
 
 from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER
 from kubeplace.runner.status import Status
 from kubeplace.suites.markers import SUBJECTS
 
 FORMAT = 1
-_ONLY_IF_SET = ("mistake", "exit_status")
+_ONLY_IF_SET = ("mistake", "exit_status", "profile", "cause", "expect_config")
 
 
 class Verdict(StrEnum):
@@ -67,6 +68,10 @@ class Case:
     diagnostics: list[str] = field(default_factory=list)
     mistake: bool | None = None
     """True for an error that lies in the user's own case or scenario."""
+    profile: str | None = None
+    """The scheduler, or its profile, that the case tested."""
+    cause: str | None = None
+    """For a failure, a setting of that profile with which it is consistent."""
 
 
 @dataclass
@@ -83,6 +88,8 @@ class Report:
     """What went wrong outside any case."""
     notes: list[str] = field(default_factory=list)
     exit_status: int | None = None
+    expect_config: str | None = None
+    """As YAML, the scheduler configuration that has the cases' causes."""
 
     def judge(self, pytest_status: int = 0) -> None:
         """Set the exit status, and the verdict, which is "failure" exactly if that status is not 0."""
@@ -114,6 +121,24 @@ class Report:
         for case in self.cases:
             counts.setdefault(case.subject, Counter())[case.verdict] += 1
         return {subject: counted for subject, counted in counts.items() if counted}
+
+    def by_profile(self) -> dict[str, Counter[Verdict]]:
+        """Empty if only the default scheduler was tested."""
+        counts: dict[str, Counter[Verdict]] = {}
+        for case in self.cases:
+            if case.profile:
+                counts.setdefault(case.profile, Counter())[case.verdict] += 1
+        return {} if counts.keys() == {DEFAULT_SCHEDULER} else counts
+
+    def causes(self) -> list[str]:
+        """A sentence for each cause that failures share, the commonest first."""
+        shared = Counter((case.cause, case.profile) for case in self.cases if case.cause)
+        named, sentences = bool(self.by_profile()), []
+        for (cause, profile), count in shared.most_common():
+            whose = f" of {profile}" if named and profile else ""
+            subject = f"these {count} failures{whose} are" if count > 1 else f"1 failure{whose} is"
+            sentences.append(f"{subject} consistent with {cause}")
+        return sentences
 
     def verdicts_seen(self) -> list[Verdict]:
         """The columns of a table: passes, then whatever else occurred."""

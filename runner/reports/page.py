@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
+from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.runner.reports.model import Report, ReportedDecision
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 560, 180

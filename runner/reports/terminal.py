@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from textwrap import indent
 
 from kubeplace.helpers.util.text import aligned
 from kubeplace.runner.reports.model import Report, Verdict
@@ -11,12 +12,17 @@ _COLOURS = frozendict(success="green", partial="yellow", failure="red")
 
 def lines(report: Report) -> Iterator[tuple[str, str | None]]:
     """Each with its colour, if it has one."""
+    yield from ((cause, "red") for cause in report.causes())
+    if report.expect_config:
+        yield "if that is intended, save this and pass it to --expect-config:\n", None
+        yield indent(report.expect_config, "  "), None
     columns = report.verdicts_seen()
-    rows = [
-        [subject, *(str(counts[verdict] or "") for verdict in columns)]
-        for subject, counts in report.by_subject().items()
-    ]
-    yield aligned([["subject", *columns], *rows]), None
+    for heading, groups in (("subject", report.by_subject()), ("profile", report.by_profile())):
+        rows = [
+            [name, *(str(counts[verdict] or "") for verdict in columns)] for name, counts in groups.items()
+        ]
+        if rows or heading == "subject":
+            yield aligned([[heading, *columns], *rows]), None
     if evidence := Counter(case.evidence for case in report.cases if case.evidence):
         yield f"evidence: {', '.join(f'{count} {kind}' for kind, count in evidence.most_common())}", None
     yield from ((f"{count} skipped: {reason}", None) for reason, count in report.skip_reasons().items())

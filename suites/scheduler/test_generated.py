@@ -1,16 +1,17 @@
 """The scheduler against reference models, on generated nodes and pods."""
 
+import json
+
 import pytest
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.objects import node, node_affinity, pod, rule, term
+from kubeplace.helpers.objects import container, node, node_affinity, pod, rule, service, term
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.generated import Example, Explorer
-from kubeplace.helpers.scheduler.reference_models import image_locality, node_affinity_scores
+from kubeplace.suites.scheduler import examples
 
 pytestmark = [pytest.mark.generated, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -20,17 +21,6 @@ NAMED = ["{}/a", "{}/a:v1", "host:5000/{}", LISTED[3], "{}/a:latest", "{}/b"]
 KEYS, VALUES = ["a", "b", "c"], ["1", "2", "10", "x", ""]
 # Enough for all of an example's pods on one node, beside any DaemonSet's.
 ROOM = {"pods": "250"}
-
-
-def assert_predicted(sandbox: Sandbox, manifest: Manifest, plugin: str, scores: dict[str, int]) -> None:
-    """`scores` has exactly the nodes on which the pod fits."""
-    decision = sandbox.schedule(manifest)
-    if len(scores) > 1:  # with fewer, the scheduler scores nothing
-        sandbox.assert_scores(decision, {plugin: scores}, may_skip=True)
-    else:
-        assert not decision.weighted, f"the pod fits on {len(scores)} nodes, but several were scored"
-    best = [name for name, score in scores.items() if score == max(scores.values())]
-    assert decision.node in best if best else decision.node is None
 
 
 def many(pods: SearchStrategy[Example]) -> SearchStrategy[list[Example]]:
@@ -63,15 +53,9 @@ def check_images(sandbox: Sandbox, example: Example) -> None:
     sandbox.nodes(
         *(node(offers=ROOM, holding={name: mib[name] for name in own(names)}) for names in example["nodes"])
     )
-    held = {
-        name: {image["names"][0]: image["sizeBytes"] for image in written["status"].get("images", [])}
-        for name, written in sandbox.synthetic.written.items()
-    }
     for drawn in example["pods"]:
-        images, init = own(drawn["images"]), own(drawn["init"])
-        counted = images + init if sandbox.cluster.release >= Release(1, 30) else images
-        scores = image_locality(counted, held, sandbox.synthetic.hold_count())
-        assert_predicted(sandbox, pod(images=images, init_images=init), "ImageLocality", scores)
+        manifest = pod(images=own(drawn["images"]), init_images=own(drawn["init"]))
+        sandbox.assert_ranking(sandbox.schedule(manifest))
 
 
 @pytest.mark.image_locality
@@ -103,16 +87,64 @@ def check_affinity(sandbox: Sandbox, example: Example) -> None:
     def built(rules: list[list[str]]) -> Manifest:
         return term(*(rule(*parts) for parts in rules))
 
-    nodes = sandbox.nodes(*(node(given, offers=ROOM) for given in example["nodes"]))
-    labels = dict(zip(nodes, example["nodes"], strict=True))
+    sandbox.nodes(*(node(given, offers=ROOM) for given in example["nodes"]))
     for drawn in example["pods"]:
         required = [built(rules) for rules in drawn["required"]]
         preferred = [(weight, built(rules)) for weight, rules in drawn["preferred"]]
         manifest = pod(affinity=node_affinity(required=required, preferred=preferred))
-        assert_predicted(sandbox, manifest, "NodeAffinity", node_affinity_scores(required, preferred, labels))
+        sandbox.assert_ranking(sandbox.schedule(manifest))
 
 
 @pytest.mark.node_affinity
 def test_node_affinity_matches_the_model(explorer: Explorer) -> None:
     """For any labels and terms, NodeAffinity admits the reference model's nodes and gives its scores."""
     explorer.explore("affinity", affinity_examples, check_affinity)
+
+
+def mixed_examples(**more: SearchStrategy[Manifest]) -> SearchStrategy[Example]:
+    nodes, pods = st.lists(examples.nodes(), min_size=3, max_size=5), st.lists(examples.pods(), min_size=1)
+    # The first examples are the least that the strategy allows, and with one pod there is no resident.
+    crowd = st.lists(pods.map(lambda drawn: drawn[:4]), min_size=1, max_size=6)
+    return st.fixed_dictionaries(
+        {"nodes": nodes, "pods": crowd.map(lambda drawn: [*part for part in drawn]), **more}
+    )
+
+
+def check_mixed(sandbox: Sandbox, example: Example) -> None:
+    """Each pod that lands stays, as a resident for the rest."""
+    example = json.loads(json.dumps(example).replace(examples.OWN, sandbox.name))
+    if "profile" in example:
+        sandbox.create(
+            service("web", examples.APPS[0])
+        )  # a scheduler reads all that is there before it starts
+        sandbox.start_scheduler(example["profile"])
+
+    def fitting(amounts: dict[str, str]) -> dict[str, str]:
+        """A DaemonSet's pod that is tried on a node could tip a rounding."""
+        return {name: amount for name, amount in amounts.items() if "/" in name or not sandbox.cluster.shared}
+
+    def built(drawn: Manifest) -> Manifest:
+        ports = drawn.get("ports", []) if sandbox.cluster.offers(Need.DISPOSABLE) else []
+        fields: Manifest = drawn | {"requests": fitting(drawn["requests"]), "ports": ports}
+        return container(**fields)
+
+    sandbox.nodes(*(node(**drawn | {"offers": fitting(drawn["offers"])}) for drawn in example["nodes"]))
+    for drawn in example["pods"]:
+        groups = {group: list(map(built, drawn.get(group, []))) for group in ("containers", "initContainers")}
+        decision = sandbox.schedule(pod(**drawn | groups))
+        sandbox.assert_ranking(decision, infer=False)
+        if decision.node is None:
+            sandbox.pods.delete(decision.pod)
+
+
+@pytest.mark.profiles
+def test_all_plugins_match_the_models(explorer: Explorer) -> None:
+    """With every filter and score in play at once, the scheduler does what the reference models say."""
+    explorer.explore("mixed", mixed_examples, check_mixed)
+
+
+@pytest.mark.profiles
+@pytest.mark.needs(Need.OWN_SCHEDULER)
+def test_any_profile_matches_the_models(explorer: Explorer) -> None:
+    """For any weights and plugin arguments, kube-scheduler does what the reference models say."""
+    explorer.explore("profile", lambda: mixed_examples(profile=examples.profiles()), check_mixed)

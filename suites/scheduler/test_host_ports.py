@@ -9,7 +9,7 @@ from kubeplace.helpers.objects import container, node, pod
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.scheduler.marks import conformance_marks
 
-pytestmark = [pytest.mark.host_ports, pytest.mark.needs(Need.SYNTHETIC_NODES)]
+pytestmark = [pytest.mark.host_ports, pytest.mark.portable, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
 PORT = 54329
 ONE, OTHER, EVERY = "127.0.0.1", "127.0.0.2", "0.0.0.0"
@@ -56,6 +56,6 @@ def test_freed_port_goes_to_the_waiting_pod(sandbox: Sandbox) -> None:
     with skip_if_forbidden("host ports"):
         holder = sandbox.place(listening(), only)
     waiting = sandbox.schedule(listening())
-    assert waiting.ruled_out("free ports") == 1
+    sandbox.assert_pending(waiting, "free ports")
     sandbox.pods.delete(holder)
     assert sandbox.wait_until_bound(waiting.name).node == only

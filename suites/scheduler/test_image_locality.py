@@ -79,8 +79,7 @@ def test_score_follows_bytes_held(
             init_images=[image(sandbox, s) for s in init_images],
         )
     )
-    sandbox.assert_scores(decision, {"ImageLocality": dict(zip(nodes, scores, strict=True))})
-    assert decision.node == nodes[scores.index(max(scores))]
+    sandbox.assert_ranking(decision, {"ImageLocality": dict(zip(nodes, scores, strict=True))})
 
 
 @pytest.mark.feature_gate("ImageVolume", since="1.31", on_since="1.35")
@@ -91,10 +90,9 @@ def test_image_volume(sandbox: Sandbox) -> None:
     decision = sandbox.schedule(pod(images=[image(sandbox, 500)], volumes=[volume]))
     release = sandbox.cluster.release
     scores = (39, 11) if release >= Release(1, 37) else (79, 23) if release >= Release(1, 36) else (0, 23)
-    sandbox.assert_scores(
+    sandbox.assert_ranking(
         decision, {"ImageLocality": dict(zip((with_volume, with_container), scores, strict=True))}
     )
-    assert decision.node == (with_volume if scores[0] else with_container)
 
 
 def assert_name_matches(sandbox: Sandbox, pod_says: str, match: str, near_miss: str) -> None:
@@ -103,8 +101,7 @@ def assert_name_matches(sandbox: Sandbox, pod_says: str, match: str, near_miss: 
         *(node(holding={name.format(sandbox.name): 1000}) for name in (near_miss, match))
     )
     decision = sandbox.schedule(pod(images=[pod_says.format(sandbox.name)]))
-    sandbox.assert_scores(decision, {"ImageLocality": {matched: 48, missed: 0}})
-    assert decision.node == matched
+    sandbox.assert_ranking(decision, {"ImageLocality": {matched: 48, missed: 0}})
 
 
 @pytest.mark.core
@@ -130,9 +127,9 @@ def test_short_name_misses_the_full_name(sandbox: Sandbox) -> None:
     full_name = f"docker.io/library/{sandbox.name}"
     holding, empty = sandbox.nodes(node(holding={f"{full_name}:latest": 1000}), node())
     short = sandbox.schedule(pod(images=[sandbox.name]))
-    sandbox.assert_scores(short, {"ImageLocality": {holding: 0, empty: 0}})
+    sandbox.assert_ranking(short, {"ImageLocality": {holding: 0, empty: 0}})
     full = sandbox.schedule(pod(images=[full_name]))
-    sandbox.assert_scores(full, {"ImageLocality": {holding: 48, empty: 0}})
+    sandbox.assert_ranking(full, {"ImageLocality": {holding: 48, empty: 0}})
 
 
 @pytest.mark.needs(Need.SCHEDULER_LOG)

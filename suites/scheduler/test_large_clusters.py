@@ -3,8 +3,10 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.objects import having, node, node_affinity, pod, rule, term
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.score_checks import skip_if_unmodelled
 
 pytestmark = [
     pytest.mark.large_clusters,
@@ -27,21 +29,25 @@ def test_right_node_among_a_thousand(sandbox: Sandbox) -> None:
         affinity = node_affinity(
             required=[term(rule("number", "Gt", "900"))], preferred=[(1, having({"number": str(number)}))]
         )
-        assert sandbox.schedule(pod(affinity=affinity)).node == nodes[number]
+        sandbox.assert_ranking(sandbox.schedule(pod(affinity=affinity)), infer=False)
 
 
 @pytest.mark.needs(Need.SCHEDULER_LOG)
 def test_only_a_share_of_nodes_is_scored(sandbox: Sandbox) -> None:
-    """The search stops at 50% of all nodes less 1% for each 125, or 100 if more, and misses the rest."""
-    others = sandbox.synthetic.hold_count()
+    """The search stops at the profile's share of nodes, by default 50% less 1% for each 125, or at 100."""
+    others, profile = sandbox.synthetic.hold_count(), sandbox.cluster.profile
+    if not profile.weights["NodeAffinity"] or profile.preferred_terms:
+        raise Unavailable("needs a profile in which only a pod's own preferences give NodeAffinity scores")
     nodes: list[str] = []
-    for size in (99, 150, 250):
+    # A small percentage shows only where it comes to more than 100 nodes.
+    telling = min(10_500 // (profile.percentage_to_score or 50), 1000)
+    for size in (99, 150, 250, *[telling] * (telling > 250)):
         nodes += numbered(sandbox, range(len(nodes), size))
-        everyone = others + size
-        enough = max(100, everyone * max(5, 50 - everyone // 125) // 100)
+        enough = profile.nodes_to_score(others + size)
         for _ in range(3):  # each search starts where the last one stopped
             decision = sandbox.schedule(pod(affinity=node_affinity(preferred=[(1, having({"number": "0"}))])))
             scored = decision.weighted or {}
             assert len(scored) == min(size, enough)
+            skip_if_unmodelled(decision, profile)
             assert (decision.node == nodes[0]) == (nodes[0] in scored)
         sandbox.record.figures[f"scored of {size}"] = len(scored)

@@ -64,6 +64,7 @@ def test_defaults_fill_what_is_unset(sandbox: Sandbox) -> None:
     }
 
 
+@pytest.mark.portable
 def test_default_request_decides_placement(sandbox: Sandbox) -> None:
     """A pod that asks for nothing fits only where its namespace's default request does."""
     limit_range(sandbox, defaultRequest={"cpu": "20"})

@@ -61,12 +61,14 @@ def preferring(*terms: tuple[int, Manifest], anti: bool = False) -> Manifest:
         ),
     ],
 )
+@pytest.mark.portable
 def test_required_terms(sandbox: Sandbox, residents: Residents, manifest: Manifest, admitted: str) -> None:
     """Affinity keeps a pod in a matching pod's domain, and either one's anti-affinity keeps it out."""
     nodes = populate(sandbox, residents)
     assert sandbox.admitting(manifest) == {nodes[name] for name in admitted.split()}
 
 
+@pytest.mark.portable
 def test_first_of_a_group_may_go_anywhere(sandbox: Sandbox) -> None:
     """A pod with affinity only to its own kind is placed when there is none yet, and the rest follow it."""
     nodes = populate(sandbox, [])
@@ -113,5 +115,4 @@ def test_score_follows_preferences(
     """A node sums the weights between the pod and each pod in its domain; the worst gets 0, the best 100."""
     expected = dict(zip(populate(sandbox, residents).values(), scores, strict=True))
     decision = sandbox.schedule(manifest)
-    sandbox.assert_scores(decision, {"InterPodAffinity": expected})
-    assert decision.node == max(expected, key=expected.__getitem__)
+    sandbox.assert_ranking(decision, {"InterPodAffinity": expected})

@@ -31,9 +31,7 @@ def test_score_follows_matching_weights(
     expected = dict(zip(nodes, scores, strict=True))
     preferred = [(weight, having(needed)) for weight, needed in terms]
     decision = sandbox.schedule(pod(affinity=node_affinity(preferred=preferred)))
-    # From 1.30 the plugin is not run for a pod with no preferred terms.
-    sandbox.assert_scores(decision, {"NodeAffinity": expected}, may_skip=not terms)
-    assert decision.node in [name for name, score in expected.items() if score == max(scores)]
+    sandbox.assert_ranking(decision, {"NodeAffinity": expected})
 
 
 def test_only_feasible_nodes_set_the_scale(sandbox: Sandbox) -> None:
@@ -44,5 +42,4 @@ def test_only_feasible_nodes_set_the_scale(sandbox: Sandbox) -> None:
         preferred=[(10, having(A)), (30, having(B)), (60, having(C))],
     )
     decision = sandbox.schedule(pod(affinity=affinity))
-    sandbox.assert_scores(decision, {"NodeAffinity": {lesser: 33, better: 100}})
-    assert decision.node == better
+    sandbox.assert_ranking(decision, {"NodeAffinity": {lesser: 33, better: 100}})

@@ -21,6 +21,7 @@ DB, RETIRED = {"app": "db"}, {"app": "retired"}
 SSD = {"disk": "ssd"}
 
 
+@pytest.mark.portable
 def test_gates_hold_a_pod_back(sandbox: Sandbox) -> None:
     """A pod is passed over while it has any scheduling gate, and placed once the last is removed."""
     [only] = sandbox.nodes(node(offers=slots(1)))
@@ -59,22 +60,24 @@ def test_gates_hold_a_pod_back(sandbox: Sandbox) -> None:
         ),
     ],
 )
+@pytest.mark.portable
 def test_placed_once_the_node_changes(
     sandbox: Sandbox, before: Manifest, manifest: Manifest, reason: str, change: Manifest
 ) -> None:
     """A pending pod is placed once the node that refused it changes to suit it."""
     [only] = sandbox.nodes(before)
     waiting = sandbox.schedule(manifest)
-    assert waiting.ruled_out(reason) >= 1
+    sandbox.assert_pending(waiting, reason, exactly=False)
     sandbox.synthetic.update(only, change)
     assert sandbox.wait_until_bound(waiting.name).node == only
 
 
+@pytest.mark.portable
 def test_placed_once_a_node_joins(sandbox: Sandbox) -> None:
     """A pod that fits on no node is placed on one that joins later."""
     sandbox.nodes(node())
     waiting = sandbox.schedule(pod(requests=slots(1)))
-    assert waiting.ruled_out(SLOT) == 1
+    sandbox.assert_pending(waiting, SLOT)
     [joined] = sandbox.nodes(node(offers=slots(1)))
     assert sandbox.wait_until_bound(waiting.name).node == joined
 
@@ -116,6 +119,7 @@ def avoiding(*labels: dict[str, str]) -> Manifest:
         ),
     ],
 )
+@pytest.mark.portable
 def test_placed_once_other_pods_change(
     sandbox: Sandbox,
     resident: Manifest,
@@ -127,7 +131,7 @@ def test_placed_once_other_pods_change(
     [only] = sandbox.nodes(node(offers=slots(1)))
     placed = sandbox.place(resident, only)
     waiting = sandbox.schedule(manifest)
-    assert waiting.ruled_out(reason) == 1
+    sandbox.assert_pending(waiting, reason)
     change(sandbox, placed)
     assert sandbox.wait_until_bound(waiting.name).node == only
 
@@ -183,7 +187,7 @@ def test_placed_once_anti_affinity_lifts(
     [only] = sandbox.nodes(node(offers=slots(1) | SEAT))
     placed = sandbox.place(resident, only)
     waiting = sandbox.schedule(manifest)
-    assert waiting.ruled_out("anti-affinity") == 1
+    sandbox.assert_pending(waiting, "anti-affinity")
     # The same change frees a witness that queues behind the pod, and so is seated only if the pod is missed.
     follower = pod(requests=SEAT, affinity=pod_affinity(required=[near(RETIRED)]))
     witness = sandbox.schedule(follower if change is relabel else pod(requests=slots(1) | SEAT))
@@ -207,11 +211,12 @@ def test_placed_once_anti_affinity_lifts(
     assert sandbox.wait_until_bound(waiting.name).node == only
 
 
+@pytest.mark.portable
 def test_placed_once_it_gains_a_toleration(sandbox: Sandbox) -> None:
     """A pod that a taint keeps pending is placed once it is given the toleration."""
     [only] = sandbox.nodes(node(taints=[taint("closed")]))
     waiting = sandbox.schedule(pod())
-    assert waiting.ruled_out("taint") >= 1
+    sandbox.assert_pending(waiting, "taint", exactly=False)
     added = {"op": "add", "path": "/spec/tolerations/-", "value": {"key": "closed", "operator": "Exists"}}
     sandbox.api.patch(path_of(waiting.pod), [added])
     assert sandbox.wait_until_bound(waiting.name).node == only

@@ -8,6 +8,8 @@ from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, having, node_affinity, pod, rule, term
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.reference_models.nodes import affinity_scores
+from kubeplace.helpers.scheduler.reference_models.scene import Scene
 
 pytestmark = [pytest.mark.node_affinity, pytest.mark.needs(Need.REAL_NODES)]
 
@@ -48,4 +50,10 @@ def test_preferred_terms_on_real_nodes(sandbox: Sandbox) -> None:
         preferred=[(10, having({HOSTNAME: hostname(first)})), (40, having({HOSTNAME: hostname(second)}))],
     )
     decision = real.schedule(pod(affinity=affinity))
-    sandbox.assert_scores(decision, {"NodeAffinity": {name_of(first): 25, name_of(second): 100}})
+    scores, profile = {name_of(first): 25, name_of(second): 100}, sandbox.cluster.profile
+    if profile.preferred_terms:
+        scene = Scene(
+            sandbox.cluster.release, pod(affinity=affinity), dict(zip(scores, (first, second), strict=True))
+        )
+        scores = affinity_scores(scene, profile, list(scores))
+    sandbox.assert_scores(decision, {"NodeAffinity": scores})

@@ -52,6 +52,7 @@ def by_name(name: str, operator: str = "In") -> Manifest:
         ),
     ],
 )
+@pytest.mark.portable
 def test_required_terms(
     sandbox: Sandbox, nodes: dict[str, str], terms: list[Manifest], admitted: str
 ) -> None:
@@ -61,12 +62,14 @@ def test_required_terms(
 
 
 @conformance("predicates.go", "validates that NodeSelector is respected if matching")
+@pytest.mark.portable
 def test_node_selector(sandbox: Sandbox, nodes: dict[str, str]) -> None:
     """Exactly the nodes that have every label of a `nodeSelector` take the pod."""
     assert sandbox.admitting(pod(nodeSelector={"disk": "ssd", "cores": "16"})) == {nodes["medium"]}
     assert sandbox.admitting(pod(nodeSelector={"disk": "hdd", "cores": "16"})) == set()
 
 
+@pytest.mark.portable
 def test_node_selector_and_affinity_both_hold(sandbox: Sandbox, nodes: dict[str, str]) -> None:
     """A pod with a `nodeSelector` and required affinity goes only where both are met."""
     affinity = node_affinity(required=[term(rule("cores", "Lt", "100"))])
@@ -86,15 +89,16 @@ def test_node_selector_and_affinity_both_hold(sandbox: Sandbox, nodes: dict[str,
         pytest.param(pod(affinity=node_affinity(required=[having({"disk": "tape"})])), id="affinity"),
     ],
 )
+@pytest.mark.portable
 def test_no_matching_node_leaves_the_pod_pending(
     sandbox: Sandbox, nodes: dict[str, str], manifest: Manifest
 ) -> None:
     """With no node that matches, the scheduler leaves the pod pending and blames its affinity."""
     decision = sandbox.schedule(manifest)
-    assert decision.node is None
-    assert decision.ruled_out("node affinity/selector") >= len(nodes)
+    sandbox.assert_pending(decision, "node affinity/selector", len(nodes), exactly=False)
 
 
+@pytest.mark.portable
 def test_match_fields(sandbox: Sandbox, nodes: dict[str, str]) -> None:
     """`matchFields` picks or avoids a node by name, together with the term's other rules."""
 

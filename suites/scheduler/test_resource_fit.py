@@ -8,7 +8,7 @@ from kubeplace.helpers.objects import SLOT, container, merged, node, pod, slots
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.suites.scheduler.marks import conformance_marks
 
-pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]
+pytestmark = [pytest.mark.resources, pytest.mark.portable, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
 
 def asking(main: list[int], init: list[Manifest] | None = None, **spec: object) -> Manifest:
@@ -87,8 +87,7 @@ def test_requests_use_up_what_is_allocatable(sandbox: Sandbox, resource: str, un
     [only] = sandbox.nodes(merged(node(offers=amount(100)), {"status": {"capacity": amount(200)}}))
     sandbox.place(pod(requests=amount(60)), only)
     too_large = sandbox.schedule(pod(requests=amount(41)))
-    assert too_large.node is None
-    assert too_large.ruled_out(f"Insufficient {resource}") == 1
+    sandbox.assert_pending(too_large, f"Insufficient {resource}")
     assert sandbox.schedule(pod(requests=amount(30))).node == only
 
 
@@ -110,6 +109,6 @@ def test_finished_pod_frees_its_request(sandbox: Sandbox) -> None:
     [only] = sandbox.nodes(node(offers=slots(1)))
     job = sandbox.place(asking([1], restartPolicy="Never"), only)
     waiting = sandbox.schedule(asking([1]))
-    assert waiting.ruled_out(f"Insufficient {SLOT}") == 1
+    sandbox.assert_pending(waiting, f"Insufficient {SLOT}")
     sandbox.api.patch(f"{sandbox.pods.path}/{name_of(job)}/status", {"status": {"phase": "Succeeded"}})
     assert sandbox.wait_until_bound(waiting.name).node == only

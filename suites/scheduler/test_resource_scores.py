@@ -79,5 +79,4 @@ def test_scores_follow_what_would_be_left(
         "NodeResourcesFit": dict(zip(nodes, free, strict=True)),
         "NodeResourcesBalancedAllocation": dict(zip(nodes, balance, strict=True)),
     }
-    sandbox.assert_scores(decision, expected)
-    assert decision.node == max(nodes, key=lambda name: sum(scores[name] for scores in expected.values()))
+    sandbox.assert_ranking(decision, expected)

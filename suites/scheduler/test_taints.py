@@ -35,6 +35,7 @@ def any_value(key: str, **fields: str) -> Manifest:
         pytest.param([any_value("", effect="NoSchedule")], "red blue twice reluctant", id="any-key"),
     ],
 )
+@pytest.mark.portable
 def test_tolerations(sandbox: Sandbox, tolerations: list[Manifest], admitted: str) -> None:
     """A node takes a pod only if the pod tolerates each of its `NoSchedule` and `NoExecute` taints."""
     nodes = dict(
@@ -43,6 +44,7 @@ def test_tolerations(sandbox: Sandbox, tolerations: list[Manifest], admitted: st
     assert sandbox.admitting(pod(tolerations=tolerations)) == {nodes[name] for name in admitted.split()}
 
 
+@pytest.mark.portable
 def test_cordon(sandbox: Sandbox) -> None:
     """A cordoned node takes only pods that tolerate `node.kubernetes.io/unschedulable`."""
     cordoned, open_ = sandbox.nodes(node(unschedulable=True), node())
@@ -68,5 +70,4 @@ def test_score_follows_untolerated_taints(
         *(node(taints=[taint(key, "PreferNoSchedule") for key in letters]) for letters in keys)
     )
     decision = sandbox.schedule(pod(tolerations=tolerations))
-    sandbox.assert_scores(decision, {"TaintToleration": dict(zip(nodes, scores, strict=True))})
-    assert decision.node == nodes[0]
+    sandbox.assert_ranking(decision, {"TaintToleration": dict(zip(nodes, scores, strict=True))})

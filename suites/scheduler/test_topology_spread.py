@@ -70,6 +70,7 @@ class Zones:
         ),
     ],
 )
+@pytest.mark.portable
 def test_hard_constraint(
     sandbox: Sandbox, counts: list[int], constraint: Manifest, spec: Manifest, admitted: str
 ) -> None:
@@ -80,12 +81,13 @@ def test_hard_constraint(
     assert found == set(admitted.split())
 
 
+@pytest.mark.portable
 def test_tainted_domain_counts_unless_taints_are_honoured(sandbox: Sandbox) -> None:
     """An empty domain with a forbidding taint blocks the others, unless `nodeTaintsPolicy` is `Honor`."""
     usable, _ = sandbox.nodes(node(), node(taints=[taint("closed")]))
     sandbox.place(pod(WEB), usable)
     blocked = sandbox.schedule(pod(WEB, topologySpreadConstraints=[spread(WEB)]))
-    assert blocked.ruled_out("topology spread constraints") == 1
+    sandbox.assert_pending(blocked, "topology spread constraints")
     honouring = pod(WEB, topologySpreadConstraints=[spread(WEB, nodeTaintsPolicy="Honor")])
     assert sandbox.schedule(honouring).node == usable
 
@@ -112,5 +114,4 @@ def test_score_follows_crowding(
     ]
     expected = dict(zip(zones.nodes.values(), scores, strict=True))
     decision = sandbox.schedule(pod(WEB, topologySpreadConstraints=soft))
-    sandbox.assert_scores(decision, {"PodTopologySpread": expected})
-    assert decision.node in [name for name, score in expected.items() if score == 100]
+    sandbox.assert_ranking(decision, {"PodTopologySpread": expected})

@@ -16,7 +16,7 @@ from kubeplace.helpers.objects import having, node, node_affinity, pod, spread
 from kubeplace.helpers.record import Evidence
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.score_inference import counterweights
-from kubeplace.helpers.scheduler.decision import DEFAULT_WEIGHTS
+from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 
 from driving import scheduler_config
 from tenants import TenantsCluster
