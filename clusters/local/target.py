@@ -94,6 +94,8 @@ class LocalTarget(Target):
                 api.create(priority_class(name, value))
         if self.settings.starts_volcano:
             start_volcano(self.group, self.binaries, api, cluster.kubeconfig)
+            # A pod's group holds its share of a queue until it is collected.
+            self.start_controllers("garbagecollector")
         elif command := self.settings.scheduler_command:
             self._start_users_scheduler(command)
         if self.settings.replaces_scheduler:
@@ -104,8 +106,9 @@ class LocalTarget(Target):
         self.versions.update(self.binaries.provenance(["kube-controller-manager"], self.group))
         # It would ask for itself, but only once a second.
         self.apiserver.wait_until_serving("/healthz")
+        is_first = "kube-controller-manager" not in self.group.services
         self.group.serve(
-            "kube-controller-manager",
+            "kube-controller-manager" if is_first else f"kube-controller-manager-{controllers[0]}",
             [
                 self.binaries.path("kube-controller-manager"),
                 f"--kubeconfig={self.apiserver.kubeconfig}",

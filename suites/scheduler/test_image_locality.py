@@ -22,6 +22,7 @@ type Held = dict[int, tuple[str, ...]]
 MANY_TAGS: Held = {40: ("latest", "v1", "v1"), 300: ("latest", "v1"), 2000: ("latest",)}
 TWO_TAGS: Held = {250: ("latest",), 10: ("latest", "v1")}
 DIGEST = "sha256:" + "5e" * 32
+STALE_COUNT = "kube-scheduler keeps a node's old count of an image's holders until that node changes"
 
 
 def latest(*sizes: int) -> Held:
@@ -133,13 +134,10 @@ def test_short_name_misses_the_full_name(sandbox: Sandbox) -> None:
 
 
 @pytest.mark.needs(Need.SCHEDULER_LOG)
-@pytest.mark.xfail(
-    strict=False,
-    raises=KnownDefect,
-    reason="kube-scheduler keeps a node's old count of an image's holders until that node changes",
-)
-def test_equal_holders_score_equally(sandbox: Sandbox) -> None:
+def test_equal_holders_score_equally(request: pytest.FixtureRequest, sandbox: Sandbox) -> None:
     """Two of three nodes with the same 900 MiB image both score 59, whichever got it first."""
+    if sandbox.cluster.profile.weights["ImageLocality"]:
+        request.applymarker(pytest.mark.xfail(strict=False, raises=KnownDefect, reason=STALE_COUNT))
     first, second, empty = sandbox.nodes(node(), node(), node())
     sizes = iter(range(900, 10**6))
 
@@ -158,6 +156,8 @@ def test_equal_holders_score_equally(sandbox: Sandbox) -> None:
     decision = eventually(
         arrive_in_turn, what=f"{first} to be left alone", within=SCHEDULING, blame=EnvironmentFault
     )
-    if decision.scores("ImageLocality") == {first: 28, second: 59, empty: 0}:
+    seen = decision.scores("ImageLocality")
+    # At any weight: a wrong one fails the other cases.
+    if seen.get(second) and [round(59 * seen[name] / seen[second], 3) for name in (first, empty)] == [28, 0]:
         raise KnownDefect("the first holder scored 28 and the second 59")
-    sandbox.assert_scores(decision, {"ImageLocality": {first: 59, second: 59, empty: 0}})
+    sandbox.assert_ranking(decision, {"ImageLocality": {first: 59, second: 59, empty: 0}})
