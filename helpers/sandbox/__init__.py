@@ -280,13 +280,7 @@ class Sandbox:
 
     def _answer(self, created: Manifest) -> Decision:
         decision = self.pods.answer(created)
-        if decision.node:
-            return decision
-        for name, written in self.synthetic.written.items():
-            if matches_any(self.cluster.profile.required_terms, written):
-                self.synthetic.sync.check_added_affinity(decision, name)
-                break
-        return self._witness.upheld(decision) if self._witness else decision
+        return self._witness.upheld(decision) if self._witness and not decision.node else decision
 
     def _infer(self, decision: Decision, expected: Expected) -> None:
         self.record.evidence = Evidence.INFERRED
@@ -316,7 +310,10 @@ class Sandbox:
             skip_if_altered(() if self._has_limit_range else of_requests(sent, stored))
 
     def _explain_failure(self) -> None:
-        self.pods.check_scheduler()
+        terms = self.cluster.profile.required_terms
+        open_nodes = [name for name, node in self.synthetic.written.items() if matches_any(terms, node)]
+        if self.pods.check_scheduler() and open_nodes:
+            self.synthetic.sync.check_added_affinity(open_nodes)
         if self.cluster.shared and self.synthetic.written:
             check_for_contenders(self.api, self.synthetic.written)
 

@@ -1,6 +1,6 @@
 """Proof that the scheduler has heard of every change so far to a sandbox's nodes."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from itertools import count
 
 from kubeplace.helpers.cluster import Cluster
@@ -17,6 +17,8 @@ from kubeplace.helpers.util.deadlines import SCHEDULING
 from kubeplace.helpers.waiting import eventually
 
 __tracebackhide__ = True
+
+_TOLERANT = merged(UNPLACEABLE, {"spec": {"tolerations": [{"operator": "Exists"}]}})
 
 
 class NodeSync:
@@ -64,18 +66,20 @@ class NodeSync:
         self._unproved.clear()
         self._due, self._names_tell_all = False, True
 
-    def check_added_affinity(self, refusal: Decision, node: str) -> None:
-        """Fail if the scheduler keeps every pod off this node, which meets all that it is expected to ask."""
-        if self._is_barred(refusal, node):
-            raise UnexpectedAffinity(self._pods.scheduler_name, node)
+    def check_added_affinity(self, nodes: Iterable[str]) -> None:
+        """Fail if the scheduler keeps every pod off one of these, though they meet the expected terms."""
+        if barred := self._barred(self._pods.trial(_TOLERANT, "probe"), nodes):
+            raise UnexpectedAffinity(self._pods.scheduler_name, barred)
 
-    def _is_barred(self, refusal: Decision, node: str) -> bool:
-        if not refusal.ruled_out(ADDED_AFFINITY):
-            return False
-        # That may have been about other nodes. A pod that names one is tried on no other.
-        only = node_affinity(required=[term(fields=[rule("metadata.name", "In", node)])])
-        aimed = merged(UNPLACEABLE, {"spec": {"affinity": only, "tolerations": [{"operator": "Exists"}]}})
-        return bool(self._pods.trial(aimed, "probe").ruled_out(ADDED_AFFINITY))
+    def _barred(self, refusal: Decision, nodes: Iterable[str]) -> str | None:
+        # The refusal may be about other nodes. A pod that names one is tried on no other.
+        for node in nodes if refusal.ruled_out(ADDED_AFFINITY) else ():
+            only = node_affinity(required=[term(fields=[rule("metadata.name", "In", node)])])
+            if self._pods.trial(merged(_TOLERANT, {"spec": {"affinity": only}}), "probe").ruled_out(
+                ADDED_AFFINITY
+            ):
+                return node
+        return None
 
     def _probe(self, everyone: int | None) -> None:
         """Submit pods that fit nowhere until the scheduler's refusal counts every node that we wrote."""
@@ -99,8 +103,8 @@ class NodeSync:
                     f"cannot tell which nodes the scheduler knows: it bound {decision.name}"
                 )
             current = decision.ruled_out(NOWHERE) + decision.ruled_out(MISSING_LABEL)
-            if current < len(self._unproved) and self._is_barred(decision, first := min(self._unproved)):
-                return first
+            if current < len(self._unproved) and (barred := self._barred(decision, self._unproved)):
+                return barred
             if current < len(self._unproved) or everyone not in (None, decision.nodes_considered or 0):
                 self._check()
                 raise AssertionError(decision.message)

@@ -135,14 +135,14 @@ class Pods:
         self.delete(decision.pod)
         return decision
 
-    def check_scheduler(self) -> None:
-        """Stop the run if the scheduler answers no pod at all: every later case would wait for it too."""
+    def check_scheduler(self) -> bool:
+        """Stop the run if the scheduler answers no pod, as each later case would wait too. True if it did."""
         if not self._asked_the_scheduler:
-            return
+            return False
         try:
             probe = self.create(UNPLACEABLE, "probe", exact=False)
         except ApiError:
-            return  # then the case's own complaint is all that is known
+            return False  # then the case's own complaint is all that is known
         try:
             self.watch.until(
                 lambda pods: condition(pods.get(name_of(probe), {}), "PodScheduled"),
@@ -156,3 +156,4 @@ class Pods:
             ) from None
         finally:
             self.delete(probe)
+        return True

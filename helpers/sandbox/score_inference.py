@@ -129,7 +129,7 @@ def infer_scores(
                         raise Upset(expected, ahead, f"{suspect} should have led", winner)
         unproved = [*unproved[1:], suspect]
     raise Unavailable(
-        f"needs the scheduler's log: {unproved[0]} won no tie and lost no lead, so its score is either right "
+        "needs the scheduler's log: a node won no tie and lost no lead, so its score is either right "
         "or a point low"
     )
 

@@ -1,12 +1,13 @@
 """Measuring how a scheduler is set up, by how far it ranks one node above another in set situations.
 
 The log gives that lead exactly. With no log it is weighed against a ruler: a preference for either node,
-which is turned up or down until the winner changes. No verdict rests on any of this.
+which is turned up or down until the winner changes.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import (
@@ -23,11 +24,14 @@ from kubeplace.helpers.objects import (
     spread,
     taint,
 )
+from kubeplace.helpers.record import Evidence
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.score_checks import skip_if_unmodelled
 from kubeplace.helpers.sandbox.topology import two_domains
 from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.scheduler.identification import RESOURCES, Reading, identify
-from kubeplace.helpers.scheduler.profile import BALANCE, FIT, Profile
+from kubeplace.helpers.scheduler.mismatch import WrongScores
+from kubeplace.helpers.scheduler.profile import BALANCE, DEFAULT_WEIGHTS, FIT, Profile
 from kubeplace.helpers.scheduler.reference_models import Ranking
 from kubeplace.helpers.scheduler.reference_models.scene import Scene
 
@@ -47,10 +51,11 @@ _CROWDS = ((0, 0, 2), (0, 1, 1), (1, 2, 2), (5, 6, 6))
 _AMONG = {"role": "newcomer"}
 # Each pair is equally balanced, so that only NodeResourcesFit tells it apart. Halves keep clear of roundings.
 _FOR_FIT: Sequence[tuple[Utilization, Utilization]] = (
-    *(([used + 10.5], [used + 0.5]) for used in range(0, 80, 10)),
+    ([60.5], [10.5]),
+    ([20.5], [10.5]),
+    *(([used + 10.5], [used + 0.5]) for used in (0, *range(20, 90, 10))),
     ([99.5], [90.5]),
-    ([90.5], [80.5]),
-    ([2.5], [0.5]),
+    ([12.5], [10.5]),
     *(([None] * skipped + [used], [None] * skipped + [0.5]) for skipped in (1, 2) for used in (10.5, 50.5)),
     ([60.5, 19.5], [19.5, 60.5]),
     ([95.5, 4.5], [4.5, 95.5]),
@@ -67,7 +72,36 @@ _FOR_BALANCE: Sequence[tuple[Utilization, Utilization]] = (
 
 def survey(sandbox: Sandbox) -> Profile:
     """The profile that the sandbox's scheduler seems to have. What cannot be told stays as expected."""
-    return _Survey(sandbox).run()
+    bench = _Bench(sandbox, thorough=True)
+    if sandbox.cluster.score_log:
+        return identify(sandbox.cluster.profile, bench.readings(None), None)
+    ruler = next(filter(bench.has_effect, _RULERS), None)
+    return (
+        identify(sandbox.cluster.profile, bench.readings(ruler), ruler) if ruler else sandbox.cluster.profile
+    )
+
+
+def assert_weights(sandbox: Sandbox) -> None:
+    """Fail unless each plugin gives a node the lead that it should, to within one step of the ruler."""
+    expected, bench = sandbox.cluster.profile, _Bench(sandbox, thorough=False)
+    ruler = None if sandbox.cluster.score_log else next(filter(expected.weights.get, _RULERS), None)
+    if not (ruler or sandbox.cluster.score_log):
+        raise Unavailable(f"needs the scheduler's log, or a profile in which {' or '.join(_RULERS)} scores")
+    readings = bench.readings(ruler)
+    for decision in sandbox.record.decisions:
+        skip_if_unmodelled(decision, expected)
+    sandbox.record.decisions.clear()
+    sandbox.record.evidence = Evidence.INFERRED if ruler else Evidence.LOGGED
+
+    def at_odds(profile: Profile) -> list[str]:
+        return [plugin for plugin, own in readings.items() if not all(one.agrees(profile) for one in own)]
+
+    if wrong := at_odds(expected):
+        stated = ", ".join(
+            f"{plugin} {expected.weights[plugin]}" for plugin in (*wrong, *filter(None, [ruler]))
+        )
+        complaint = f"the leads that {', '.join(wrong)} gave do not fit the expected weights: {stated}"
+        raise WrongScores(complaint, expected, lambda profile: not at_odds(profile))
 
 
 def _by_affinity(points: int) -> Manifest:
@@ -84,11 +118,13 @@ def _by_tolerations(points: int) -> Manifest:
 _RULERS: frozendict[str, Ruler] = frozendict(NodeAffinity=_by_affinity, TaintToleration=_by_tolerations)
 
 
-class _Survey:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._expected = sandbox, sandbox.cluster.profile
+class _Bench:
+    """Three nodes to compare. If `thorough`, the readings show plugins' arguments, and not only weights."""
+
+    def __init__(self, sandbox: Sandbox, *, thorough: bool) -> None:
+        self._sandbox, self._expected, self._thorough = sandbox, sandbox.cluster.profile, thorough
         self._crowds = [{"crowd": f"crowd-{number}"} for number in range(len(_CROWDS))]
-        self._has_services = not sandbox.cluster.missing_permissions("services")
+        self._has_services = thorough and not sandbox.cluster.missing_permissions("services")
         # Long before they matter: nothing shows when the scheduler has heard of one.
         for crowd in self._crowds if self._has_services else ():
             sandbox.create(service(crowd["crowd"], crowd))
@@ -106,25 +142,22 @@ class _Survey:
                 for side, zone in zip(_SIDES, (one, other, other), strict=True)
             )
         )
-        self._ruler = None if sandbox.cluster.score_log else next(filter(self._has_effect, _RULERS), None)
 
-    def run(self) -> Profile:
-        if not (self._ruler or self._sandbox.cluster.score_log):
-            return self._expected
+    def readings(self, ruler: str | None) -> dict[str, list[Reading]]:
+        """By plugin. With no `ruler`, they come from the log."""
         situations = {
             **{plugin: [merged(pod(), ruler(-gap)) for gap in _GAPS] for plugin, ruler in _RULERS.items()},
             "ImageLocality": [pod(images=[image]) for image in self._images],
             "InterPodAffinity": self._pod_affinity(),
             "PodTopologySpread": self._spreading(),
-            FIT: self._resources(_FOR_FIT),
-            BALANCE: self._resources(_FOR_BALANCE),
+            FIT: self._resources(_FOR_FIT if self._thorough else _FOR_FIT[:2]),
+            BALANCE: self._resources(_FOR_BALANCE if self._thorough else _FOR_BALANCE[:2]),
         }
-        readings = {
-            plugin: [*self._read(manifest) for manifest in pods]
+        return {
+            plugin: [*self._read(manifest, ruler) for manifest in pods]
             for plugin, pods in situations.items()
-            if plugin != self._ruler
+            if plugin != ruler
         }
-        return identify(self._expected, readings, self._ruler)
 
     def _pod_affinity(self) -> Iterator[Manifest]:
         """The first resident requires the newcomer's company, and the second prefers it."""
@@ -138,9 +171,10 @@ class _Survey:
         for gap in _GAPS:
             terms = [(100, near({"on": "first"})), *[(100 - gap, near({"on": "second"}))] * (gap < 100)]
             yield pod(affinity=pod_affinity(preferred=terms))
-        yield pod(_AMONG)
-        for weight in (95, 80, 50, 20):
-            yield pod(_AMONG, affinity=pod_affinity(preferred=[(weight, near({"on": "first"}))]))
+        for weight in (0, 95, 80, 50, 20) if self._thorough else ():
+            yield pod(
+                _AMONG, affinity=pod_affinity(preferred=[(weight, near({"on": "first"}))] * (weight > 0))
+            )
 
     def _spreading(self) -> Iterator[Manifest]:
         for side, name in zip(_SIDES[1:], self._nodes[1:], strict=True):
@@ -165,31 +199,30 @@ class _Survey:
                 self._sandbox.synthetic.update(name, {"status": {"capacity": offers, "allocatable": offers}})
             yield pod(requests={name: str(_REQUESTS[name] if offers[name] else 0) for name in RESOURCES})
 
-    def _has_effect(self, plugin: str) -> bool:
+    def has_effect(self, plugin: str) -> bool:
         """Several times each way, since a tie may be broken at random."""
         trials = (self._try(merged(pod(), _RULERS[plugin](100 if side else -100))) for side in (0, 1) * 5)
         return all(decision.node == self._nodes[turn % 2] for turn, (decision, _) in enumerate(trials))
 
-    def _read(self, manifest: Manifest) -> list[Reading]:
+    def _read(self, manifest: Manifest, ruler: str | None) -> list[Reading]:
         first, second = self._nodes[:2]
-        if self._ruler is None:
+        if ruler is None:
             decision, scene = self._try(manifest)
-            totals = {name: sum(scores.values()) for name, scores in (decision.weighted or {}).items()}
+            logged = (decision.weighted or {}).items()
+            totals = {name: sum(given.get(plugin, 0) for plugin in DEFAULT_WEIGHTS) for name, given in logged}
             lead = totals[first] - totals[second] if {first, second} <= totals.keys() else None
             return [] if lead is None else [self._reading(scene, lead, lead)]
         # The first node won at `low`, and did not at `high`.
         low, high, bounds, guesses = -101, 101, dict[bool, Reading](), [0]
         while high - low > 1:
             points = next((guess for guess in guesses if low < guess < high), (low + high) // 2)
-            decision, scene = self._try(merged(manifest, _RULERS[self._ruler](points)))
+            decision, scene = self._try(merged(manifest, _RULERS[ruler](points)))
             won = decision.node == first
             low, high = (points, high) if won else (low, points)
             bounds[won] = self._reading(scene, *((0, math.inf) if won else (-math.inf, 0)))
             if points == 0:  # most settings are as expected, and the winner then changes here
                 ranking = Ranking.of(scene, self._expected)
-                level = (ranking.total(first) - ranking.total(second)) // (
-                    self._expected.weights[self._ruler] or 1
-                )
+                level = (ranking.total(first) - ranking.total(second)) // (self._expected.weights[ruler] or 1)
                 guesses = [max(-100, min(100, level + step)) for step in (0, 1, -1)]
         return list(bounds.values())
 

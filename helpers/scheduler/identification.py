@@ -9,7 +9,7 @@ from typing import Any
 
 from kubeplace.helpers.objects import HOSTNAME, ZONE
 from kubeplace.helpers.scheduler.profile import BALANCE, FIT, SHAPED, Profile, ScoringStrategy
-from kubeplace.helpers.scheduler.reference_models import SCORERS
+from kubeplace.helpers.scheduler.reference_models import SCORERS, Ranking
 from kubeplace.helpers.scheduler.reference_models.scene import Scene
 
 RESOURCES = ("cpu", "memory", "ephemeral-storage")
@@ -31,6 +31,10 @@ class Reading:
     low: float
     high: float
     _gaps: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def agrees(self, profile: Profile) -> bool:
+        ranking = Ranking.of(self.scene, profile)
+        return self.low <= ranking.total(self.feasible[0]) - ranking.total(self.feasible[1]) <= self.high
 
     def gap(self, plugin: str, expected: Profile, arguments: Arguments) -> int:
         """That plugin's share of the difference, before its weight."""

@@ -1,9 +1,9 @@
 """Every mutation. A new case needs one whose `cases` select it and that makes it fail."""
 
-from kubeplace.runner.prove import of_other_components, of_placement, of_priority
+from kubeplace.runner.prove import of_other_components, of_placement, of_priority, of_profiles
 
 MUTATIONS = {
     mutation.name: mutation
-    for module in (of_placement, of_priority, of_other_components)
+    for module in (of_placement, of_priority, of_profiles, of_other_components)
     for mutation in module.MUTATIONS
 }

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kubeplace.helpers.cluster import Cluster
 from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.scheduler.profile import CONFIG_KIND
 from kubeplace.runner.prove.webhook import Edit, Webhook
 
 type Tamper = Callable[[Any, ExitStack], None]
@@ -43,9 +45,17 @@ class Mutation:
 
 
 def profile(**fields: object) -> Method:
-    """kube-scheduler with these fields in its one profile."""
-    kind = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-    return Method(files={"--scheduler-config": kind | {"profiles": [fields]}})
+    """kube-scheduler with these fields in its one profile, where upstream's defaults are expected."""
+    return Method(("--expect-config=default",), {"--scheduler-config": {**CONFIG_KIND, "profiles": [fields]}})
+
+
+def unconfigured(cluster: Cluster, _: ExitStack) -> None:
+    """Each scheduler that a case starts gets nothing of its profile but the name."""
+    start = cluster.start_scheduler
+    assert start is not None
+    cluster.start_scheduler = lambda config: start(
+        config | {"profiles": [{"schedulerName": given["schedulerName"]} for given in config["profiles"]]}
+    )
 
 
 def switched_off(plugin: str, point: str) -> Method:

@@ -108,7 +108,7 @@ MUTATIONS = [
     Mutation(
         "no-taints",
         "TaintToleration is off",
-        "taints or untainted or gains_a_toleration",
+        "taints or untainted or gains_a_toleration or all_plugins",
         switched_off("TaintToleration", "multiPoint"),
     ),
     Mutation(

@@ -41,7 +41,7 @@ MUTATIONS = [
     Mutation(
         "no-preemption",
         "DefaultPreemption is off",
-        "pod_preemption",
+        "pod_preemption or preempts_unless",
         switched_off("DefaultPreemption", "multiPoint"),
         quick=True,
     ),

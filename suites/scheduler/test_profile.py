@@ -20,6 +20,7 @@ from kubeplace.helpers.objects import (
     slots,
 )
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox.survey import assert_weights
 from kubeplace.helpers.sandbox.topology import two_domains
 from kubeplace.helpers.scheduler.added_affinity import labels_to_meet, labels_to_miss, ways_to_meet
 from kubeplace.helpers.scheduler.reference_models.spread import default_constraints
@@ -40,6 +41,11 @@ def share(resource: str, percent: float) -> dict[str, str]:
 
 def requestable(*resources: str) -> list[str]:
     return [name for name in dict.fromkeys(resources) if name in USUAL or "/" in name or "hugepages-" in name]
+
+
+def test_weights(sandbox: Sandbox) -> None:
+    """Each score plugin gives a node the lead that its weight says, and none if it is disabled."""
+    assert_weights(sandbox)
 
 
 def test_score_at_each_utilization(sandbox: Sandbox) -> None:
