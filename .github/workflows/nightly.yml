@@ -68,7 +68,26 @@ jobs:
           cache: long-tests
       - run: pip install --editable '.[dev]'
       - run: kubeplace fetch "$RUNNER_TEMP/bin" # no test should wait for a build
-      - run: pytest tests -m nightly -n2
+      - run: pytest tests -m nightly -n2 --ignore=tests/clusters/test_volcano.py
+
+  volcano:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+      - uses: ./.github/actions/set-up
+        with:
+          cache: volcano
+      - run: pip install --editable '.[dev]'
+      - run: >-
+          kubeplace run --scheduler-name=volcano -m portable --require=portable
+          --expected-failures=examples/volcano/departures.yaml --report-dir=report
+      - run: pytest tests/clusters/test_volcano.py
+      - if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: report-volcano
+          path: report
 
   generated:
     runs-on: ubuntu-24.04

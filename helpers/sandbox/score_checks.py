@@ -106,8 +106,9 @@ class RankingCheck:
     def _misscored(self, profile: Profile) -> list[str]:
         ranking = Ranking.of(self.scene, profile)
         skipping = [plugin for plugin, scores in ranking.scores.items() if not scores]
-        if not any(profile.weights.values()):  # then the scheduler takes the first node that fits
-            return [plugin for plugin in self._plugins if self.decision.scores(plugin)]
+        if not any(profile.weights[plugin] for plugin in ranking.scores.keys() - skipping):
+            # Then the log may not even list the nodes.
+            return [plugin for plugin in self._plugins if any(self.decision.scores(plugin).values())]
         return misscored(self.decision, self._claims(ranking), profile, skipping)
 
     def _gives_the_decision(self, profile: Profile) -> bool:

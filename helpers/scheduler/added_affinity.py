@@ -33,7 +33,7 @@ def ways_to_meet(terms: Sequence[Manifest]) -> list[dict[str, str]]:
     ways = []
     for term in terms:
         listing = [rule for rule in term.get("matchExpressions") or [] if rule["operator"] == "In"]
-        for start in [{rule["key"]: value} for rule in listing for value in rule["values"]] or [{}]:
+        for start in [{rule["key"]: value} for rule in listing for value in rule.get("values", [])] or [{}]:
             rest = labels_to_meet([term], {"metadata": {"labels": start}})
             if rest is not None and start | rest not in ways:
                 ways.append(start | rest)

@@ -1,8 +1,10 @@
 """The fields of a KubeSchedulerConfiguration, for a file that no scheduler here has checked."""
 
+import re
 from typing import Annotated, Any, Literal, Required, TypedDict
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
+from pydantic_core import PydanticCustomError
 
 from kubeplace.helpers.scheduler.profile import BALANCE, FIT
 
@@ -109,8 +111,16 @@ class _Rule(TypedDict, total=False):
     values: list[str]
 
 
+def _comparable(rule: _Rule) -> _Rule:
+    if rule["operator"] in ("Gt", "Lt") and not re.fullmatch("[0-9]+", " ".join(rule.get("values", []))):
+        raise PydanticCustomError(
+            "comparison", "the operator {name} takes one whole number", {"name": rule["operator"]}
+        )
+    return rule
+
+
 class _Term(TypedDict, total=False):
-    matchExpressions: list[_Rule]
+    matchExpressions: list[Annotated[_Rule, AfterValidator(_comparable)]]
     matchFields: list[_Rule]
 
 

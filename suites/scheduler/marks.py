@@ -29,9 +29,12 @@ class Defect:
     releases: str
     """Spans such as `1.29.0-1.29.4`, with spaces between. One that ends in X.Y takes in all its patches."""
 
+    def affects(self, release: Release) -> bool:
+        return any(_spans(span, release) for span in self.releases.split())
+
     def expect(self, request: pytest.FixtureRequest, release: Release) -> bool:
         """Whether the release is known to have the defect. If so, the case may raise KnownDefect."""
-        if affected := any(_spans(span, release) for span in self.releases.split()):
+        if affected := self.affects(release):
             request.applymarker(pytest.mark.xfail(strict=False, raises=KnownDefect, reason=self.summary))
         return affected
 
@@ -39,3 +42,6 @@ class Defect:
 def _spans(span: str, release: Release) -> bool:
     first, last = span.split("-")
     return Release.parse(first) <= release <= Release.parse(last) or release.minor_name == last
+
+
+UNCOUNTED_SIDECARS = Defect("NodeResourcesFit's score leaves out the sidecars of running pods", "1.29-1.31")

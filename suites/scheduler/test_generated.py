@@ -12,6 +12,7 @@ from kubeplace.helpers.objects import container, node, node_affinity, pod, rule,
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.generated import Example, Explorer
 from kubeplace.suites.scheduler import examples
+from kubeplace.suites.scheduler.marks import UNCOUNTED_SIDECARS
 
 pytestmark = [pytest.mark.generated, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -126,6 +127,8 @@ def check_mixed(sandbox: Sandbox, example: Example) -> None:
     def built(drawn: Manifest) -> Manifest:
         ports = drawn.get("ports", []) if sandbox.cluster.offers(Need.DISPOSABLE) else []
         fields: Manifest = drawn | {"requests": fitting(drawn["requests"]), "ports": ports}
+        if UNCOUNTED_SIDECARS.affects(sandbox.cluster.release):  # which has a case of its own
+            fields.pop("restartPolicy", None)
         return container(**fields)
 
     sandbox.nodes(*(node(**drawn | {"offers": fitting(drawn["offers"])}) for drawn in example["nodes"]))

@@ -1,5 +1,7 @@
 """The ImageLocality score: nodes that already hold a pod's images are preferred."""
 
+from copy import replace
+
 import pytest
 
 from kubeplace.helpers.cluster import Need
@@ -9,6 +11,8 @@ from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import image_list, node, pod
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
+from kubeplace.helpers.scheduler.mismatch import WrongScores
+from kubeplace.helpers.scheduler.profile import Profile
 from kubeplace.helpers.util.deadlines import SCHEDULING
 from kubeplace.helpers.waiting import eventually
 
@@ -156,8 +160,16 @@ def test_equal_holders_score_equally(request: pytest.FixtureRequest, sandbox: Sa
     decision = eventually(
         arrive_in_turn, what=f"{first} to be left alone", within=SCHEDULING, blame=EnvironmentFault
     )
-    seen = decision.scores("ImageLocality")
-    # At any weight: a wrong one fails the other cases.
-    if seen.get(second) and [round(59 * seen[name] / seen[second], 3) for name in (first, empty)] == [28, 0]:
+
+    def is_stale(profile: Profile) -> bool:
+        scores = replace(decision, weights=profile.weights).scores("ImageLocality")
+        return scores == {first: 28, second: 59, empty: 0}
+
+    if is_stale(sandbox.cluster.profile):
         raise KnownDefect("the first holder scored 28 and the second 59")
-    sandbox.assert_ranking(decision, {"ImageLocality": {first: 59, second: 59, empty: 0}})
+    try:
+        sandbox.assert_ranking(decision, {"ImageLocality": {first: 59, second: 59, empty: 0}})
+    except WrongScores as wrong:
+        is_right = wrong.fits
+        wrong.fits = lambda profile: is_right(profile) or is_stale(profile)
+        raise

@@ -1,11 +1,17 @@
 """The NodeResourcesFit and BalancedAllocation scores."""
 
+from copy import replace
+
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.errors import KnownDefect
 from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.objects import node, pod
+from kubeplace.helpers.objects import container, node, pod
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.profile import FIT
+from kubeplace.helpers.scheduler.reference_models.resources import fit_scores
+from kubeplace.suites.scheduler.marks import UNCOUNTED_SIDECARS
 
 pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -80,3 +86,20 @@ def test_scores_follow_what_would_be_left(
         "NodeResourcesBalancedAllocation": dict(zip(nodes, balance, strict=True)),
     }
     sandbox.assert_ranking(decision, expected)
+
+
+def test_resident_sidecar_counts(request: pytest.FixtureRequest, sandbox: Sandbox) -> None:
+    """A running pod's sidecar lowers its node's free share as much as any other container does."""
+    if UNCOUNTED_SIDECARS.expect(request, sandbox.cluster.release):
+        sandbox.cluster.require(Need.SCHEDULER_LOG)  # to tell that defect from any other
+    with_sidecar, plain = sandbox.nodes(*[node(offers=amounts(STANDARD))] * 2)
+    sidecar = container("sidecar", requests=amounts((20, 21)), restartPolicy="Always")
+    sandbox.place(pod(requests=amounts((30, 30)), initContainers=[sidecar]), with_sidecar)
+    sandbox.place(pod(requests=amounts((40, 41))), plain)
+    decision = sandbox.schedule(pod(requests=amounts((10.5, 10.5))))
+    scene, profile, nodes = sandbox.scene(decision), sandbox.cluster.profile, [with_sidecar, plain]
+    without = [own | {"spec": own["spec"] | {"initContainers": []}} for own in scene.residents]
+    defective = fit_scores(replace(scene, residents=without), profile, nodes)
+    if decision.scores(FIT) == defective != fit_scores(scene, profile, nodes):
+        raise KnownDefect("the node scored as if the sidecar asked for nothing")
+    sandbox.assert_ranking(decision, {FIT: {with_sidecar: 38, plain: 48}})

@@ -191,6 +191,7 @@ def test_weighing_catches_a_broken_scheduler_and_cleans_up(kubeplace, tmp_path, 
     with closing(TenantsCluster(tmp_path, config)) as broken:
         result = kubeplace.run(*existing(broken.consenting), "-m", "core and image_locality")
         assert (result.status, len(result.having("failure"))) == (1, caught), result.output
+        assert f"these {caught} failures are consistent with ImageLocality " in result.stdout
         token = json.loads(broken.consenting.read_text())["users"][0]["user"]["token"]
         saved = [path.read_text() for path in result.junit.parent.rglob("*") if path.is_file()]
         assert not any(token in text for text in [result.output, *saved])

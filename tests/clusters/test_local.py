@@ -42,7 +42,9 @@ def test_a_checkout_and_the_command_give_the_same_cases_despite_a_proxy(kubeplac
 def test_cases_fail_with_scoring_turned_off(kubeplace, plugin, marker, failures):
     config = kubeplace.write("off.json", scheduler_config(score={"disabled": [{"name": plugin}]}))
     # The path as a word of its own, which pytest alone would take for a test path.
-    result = kubeplace.run("--scheduler-config", config, "-m", f"core and {marker}")
+    result = kubeplace.run(
+        "--scheduler-config", config, "--expect-config=default", "--no-survey", "-m", f"core and {marker}"
+    )
     assert (result.status, len(result.having("failure"))) == (1, failures), result.output
     assert "- (EXPECTED " in result.stdout
 
@@ -51,7 +53,8 @@ def test_the_known_defect_accepts_no_other_wrong_score(kubeplace):
     config = kubeplace.write(
         "doubled.json", scheduler_config(score={"enabled": [{"name": "ImageLocality", "weight": 2}]})
     )
-    result = kubeplace.run(f"--scheduler-config={config}", "-k", "equal_holders")
+    result = kubeplace.run(f"--scheduler-config={config}", "--expect-config=default", "-k", "equal_holders")
+    assert "1 failure is consistent with ImageLocality at weight 2" in result.stdout
     assert (result.status, [*result.outcomes.values()]) == (1, ["failure"])
 
 

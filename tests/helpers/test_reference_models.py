@@ -6,12 +6,19 @@ import shlex
 
 import pytest
 
-from kubeplace.helpers.objects import MIB, having, rule, term
-from kubeplace.helpers.scheduler.reference_models import image_locality, node_affinity_scores
+from kubeplace.helpers.kube.version import Release
+from kubeplace.helpers.objects import having, node, node_affinity, pod, rule, term
+from kubeplace.helpers.scheduler.profile import Profile
+from kubeplace.helpers.scheduler.reference_models import Ranking
+from kubeplace.helpers.scheduler.reference_models.scene import Scene
 
 from driving import scheduler_config
 
 A, B, C, D = {"foo": "bar"}, {"key": "value"}, {"az": "az1"}, {"abc": "az11", "def": "az22"}
+
+
+def ranking(manifest, nodes):
+    return Ranking.of(Scene(Release(1, 34), manifest, nodes), Profile())
 
 
 @pytest.mark.parametrize(
@@ -27,8 +34,8 @@ A, B, C, D = {"foo": "bar"}, {"key": "value"}, {"az": "az1"}, {"abc": "az11", "d
     ],
 )
 def test_image_model_gives_upstreams_scores(images, held, scores):
-    nodes = {index: {f"{mib}:latest": mib * MIB for mib in sizes} for index, sizes in enumerate(held)}
-    assert list(image_locality(list(map(str, images)), nodes, len(held)).values()) == scores
+    nodes = {index: node(holding={f"{mib}:latest": mib for mib in sizes}) for index, sizes in enumerate(held)}
+    assert [*ranking(pod(images=list(map(str, images))), nodes).scores["ImageLocality"].values()] == scores
 
 
 @pytest.mark.parametrize(
@@ -41,8 +48,8 @@ def test_image_model_gives_upstreams_scores(images, held, scores):
     ],
 )
 def test_image_model_matches_names(pod_says, match, near_miss):
-    held = {"match": {match: 1000 * MIB}, "miss": {near_miss: 1000 * MIB}}
-    assert image_locality([pod_says], held, 2) == {"match": 48, "miss": 0}
+    nodes = {"match": node(holding={match: 1000}), "miss": node(holding={near_miss: 1000})}
+    assert ranking(pod(images=[pod_says]), nodes).scores["ImageLocality"] == {"match": 48, "miss": 0}
 
 
 @pytest.mark.parametrize(
@@ -56,7 +63,10 @@ def test_image_model_matches_names(pod_says, match, near_miss):
 )
 def test_affinity_model_gives_upstreams_scores(terms, labels, scores):
     preferred = [(weight, having(needed)) for weight, needed in terms]
-    assert list(node_affinity_scores([], preferred, dict(enumerate(labels))).values()) == scores
+    found = ranking(
+        pod(images=["a"], affinity=node_affinity(preferred=preferred)), dict(enumerate(map(node, labels)))
+    )
+    assert [found.scores["NodeAffinity"].get(index, 0) for index in range(3)] == scores
 
 
 @pytest.mark.parametrize(
@@ -73,20 +83,21 @@ def test_affinity_model_gives_upstreams_scores(terms, labels, scores):
 )
 def test_affinity_model_filters(required, allowed):
     labels = {"two": {"n": "2"}, "ten": {"n": "10"}, "word": {"n": "x"}, "bare": {}}
-    assert list(node_affinity_scores([required], [], labels)) == allowed.split()
+    manifest = pod(images=["a"], affinity=node_affinity(required=[required]))
+    assert ranking(manifest, {name: node(own) for name, own in labels.items()}).feasible == allowed.split()
 
 
 def test_a_difference_shrinks_to_an_example_that_replays(kubeplace):
     light = scheduler_config(multiPoint={"enabled": [{"name": "NodeAffinity", "weight": 1}]})
-    broken = f"--scheduler-config={kubeplace.write('light.json', light)}"
+    broken = f"--expect-config={kubeplace.write('light.json', light)}"
     case = "suites/scheduler/test_generated.py::test_node_affinity_matches_the_model"
-    found = kubeplace.run(case, broken)
+    found = kubeplace.run(case, broken, "--no-survey")
     assert found.status == 1, found.output
     [option] = shlex.split(re.search(r"smallest example alone, add ('.*?')", found.output)[1])
     example = json.loads(option.removeprefix("--only-example="))["affinity"]
     [only_pod] = example["pods"]
     assert (len(example["nodes"]), len(only_pod["preferred"]), only_pod["required"]) == (2, 1, [])
-    assert kubeplace.run(case, broken, option).status == 1
+    assert kubeplace.run(case, broken, option, "--no-survey").status == 1
     assert kubeplace.run(case, option).status == 0
     assert [path.name for path in kubeplace.cwd.iterdir()] == ["light.json"]
 

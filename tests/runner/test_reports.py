@@ -156,7 +156,13 @@ def test_accepted_deviations(kubeplace, workers):
         "suites/scheduler/test_gone.py": "renamed since",
     }
     kubeplace.write("accepted.yaml", yaml.safe_dump(accepted))
-    options = "--scheduler-config=off.json", "--expected-failures=accepted.yaml", "-n", workers
+    options = (
+        "--scheduler-config=off.json",
+        "--expect-config=default",
+        "--expected-failures=accepted.yaml",
+        "-n",
+        workers,
+    )
     result = kubeplace.run("-m", "core", "-k", "test_name_matching or no-affinity", *options)
     assert result.status == 0, result.output
     assert named(result)["test_name_matching[tag]"]["message"] == "we turned it off"

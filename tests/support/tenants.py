@@ -69,7 +69,7 @@ class TenantsCluster:
         self.target.start_controllers("namespace", "garbagecollector", "replicaset", "disruption")
         self._move_in()
         self.basic = self.user("basic", "basic")
-        self.consenting = self.user("consenting", "basic", "synthetic-nodes")
+        self.consenting = self.user("consenting", "basic", "synthetic-nodes", "services")
         self.before = self.snapshot()
 
     def close(self):
