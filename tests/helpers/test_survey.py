@@ -23,7 +23,8 @@ HIDDEN = {
         pluginConfig:
         - {name: PodTopologySpread, args: {defaultingType: List}}
         - name: NodeResourcesFit
-          args: {scoringStrategy: {type: MostAllocated, resources: [{name: cpu, weight: 3}, {name: memory}]}}""",
+          args:
+            scoringStrategy: {type: MostAllocated, resources: [{name: cpu, weight: 3}, {name: memory}]}""",
     "RequestedToCapacityRatio (0 at 0%, 10 at 70%, 2 at 100%)": """
         pluginConfig:
         - name: NodeResourcesFit
@@ -31,7 +32,8 @@ HIDDEN = {
             scoringStrategy:
               type: RequestedToCapacityRatio
               requestedToCapacityRatio:
-                shape: [{utilization: 0, score: 0}, {utilization: 70, score: 10}, {utilization: 100, score: 2}]""",
+                shape:
+                  [{utilization: 0, score: 0}, {utilization: 70, score: 10}, {utilization: 100, score: 2}]""",
     "ImageLocality at weight 20; NodeResourcesBalancedAllocation over cpu, ephemeral-storage, memory": """
         plugins: {score: {enabled: [{name: ImageLocality, weight: 20}]}}
         pluginConfig:
@@ -49,7 +51,7 @@ HIDDEN = {
             release,
             logged,
             id=f"{number}-{release}-{'log' if logged else 'placements'}",
-            marks=[] if (number, release) == (2, DEFAULT_MINOR) else [pytest.mark.nightly],
+            marks=[] if (number, release) == (2, DEFAULT_MINOR) and logged else [pytest.mark.nightly],
         )
         for number, differences in enumerate(HIDDEN)
         for release in (DEFAULT_MINOR, NEWEST_MINOR)

@@ -47,8 +47,11 @@ def test_every_profile_is_tested_and_a_disabled_filter_fails(kubeplace):
         "schedulerName": "batch",
         "plugins": {"multiPoint": {"disabled": [{"name": "TaintToleration"}]}},
     }
-    running = f"--scheduler-config={config(kubeplace, 'two.json', careless, {'schedulerName': 'default-scheduler'})}"
-    result = kubeplace.run("-k", "test_tolerations and none or fewer-taints or test_cordon", running)
+    two = config(kubeplace, "two.json", careless, {"schedulerName": "default-scheduler"})
+    running = f"--scheduler-config={two}"
+    result = kubeplace.run(
+        "-k", "test_tolerations and none or fewer-taints or test_cordon and taints", running
+    )
     assert result.outcomes == {
         "test_tolerations[none]": "passed",
         "test_tolerations[none-profile=batch]": "failure",
@@ -62,13 +65,16 @@ def test_every_profile_is_tested_and_a_disabled_filter_fails(kubeplace):
     assert kubeplace.run(failed["id"], running).outcomes == {
         "test_tolerations[none-profile=batch]": "failure"
     }
-    assert kubeplace.run("-k", "test_cordon", running, "--scheduler-name=batch").outcomes == {
+    assert kubeplace.run("-k", "test_cordon and taints", running, "--scheduler-name=batch").outcomes == {
         "test_cordon": "passed"
     }
 
 
 def test_nodes_get_the_labels_that_a_profile_demands_only_if_it_is_expected(kubeplace, tmp_path):
-    linux, cases = config(kubeplace, "linux.json", ONLY_LINUX), ("-k", "test_cordon or added_requirement")
+    linux, cases = (
+        config(kubeplace, "linux.json", ONLY_LINUX),
+        ("-k", "test_cordon and taints or added_requirement"),
+    )
     assert kubeplace.run(*cases, f"--scheduler-config={linux}").status == 0
     with closing(TenantsCluster(tmp_path, linux)) as theirs:
         assert kubeplace.run(*existing(theirs.consenting), *cases, f"--expect-config={linux}").status == 0
@@ -87,7 +93,9 @@ def test_nodes_get_the_labels_that_a_profile_demands_only_if_it_is_expected(kube
 def test_an_extender_skips_only_the_score_cases_that_it_could_change(kubeplace, extender, outcome):
     nobody = {"urlPrefix": "http://127.0.0.1:1", "prioritizeVerb": "score", "weight": 1, "ignorable": True}
     running = config(kubeplace, "extended.json", {}, extenders=[nobody | extender])
-    result = kubeplace.run("-k", "one-node-matches or test_cordon", f"--scheduler-config={running}")
+    result = kubeplace.run(
+        "-k", "one-node-matches or test_cordon and taints", f"--scheduler-config={running}"
+    )
     assert sorted(result.outcomes.values()) == ["passed", outcome]
     assert ("an extender scores nodes" in result.stdout) == (outcome == "skipped")
 
@@ -129,7 +137,7 @@ def test_a_scheduler_that_never_answers_gives_no_verdict(kubeplace):
     ("options", "cause"),
     [
         (["--expect-config=absent.yaml"], "cannot read the scheduler configuration"),
-        (["--expect-config=batch.json"], "the local scheduler has no profile batch, only default-scheduler"),
+        (["--expect-config=batch.json"], "batch.json has no profile default-scheduler, only batch"),
         (["--expect-config=plain.json", "--scheduler-config=batch.json"], "plain.json has no profile batch"),
         (["--scheduler-name=other"], "the local scheduler has no profile other"),
         (["--scheduler-name="], "--scheduler-name takes"),
