@@ -29,7 +29,7 @@ class Need(Enum):
     SCHEDULER_LOG = "the scheduler's log"
     KUBELETS = "real kubelets"
     REAL_NODES = "nodes that the cluster already has"
-    CONTROLLERS = "the ReplicaSet and disruption controllers"
+    CONTROLLERS = "the controllers of ReplicaSets, budgets, volumes and device claims"
     KUBE_SCHEDULER = "kube-scheduler, or a scheduler that is built on it"
     OWN_SCHEDULER = "a kube-scheduler of the case's own"
     DISPOSABLE = "a cluster that may be harmed"
@@ -109,6 +109,10 @@ class Cluster:
                     self.lacks[need] = str(lack)
                     self.require(need)
                 del self.on_demand[need]
+
+    def require_role(self, role: str) -> None:
+        if complaint := self.missing_permissions(role):
+            raise Unavailable(complaint)
 
     def note_cluster_wide(self, collection: str) -> None:
         """Tell whoever cleans up after a kill to look in this collection too."""

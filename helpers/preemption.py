@@ -1,6 +1,6 @@
 """Pods of several priorities that contend for slots on synthetic nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, named, node, pinned, pod, priority_class, slots
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.util.deadlines import SCHEDULING
+from kubeplace.helpers.util.deadlines import RETRY, SCHEDULING
 from kubeplace.helpers.waiting import Hopeless, eventually
 
 __all__ = ["Contest", "Outcome", "is_spared"]
@@ -75,10 +75,24 @@ class Contest:
         decision = self.enter(manifest)
         if decision.nominated and not decision.node:
             decision = self._sandbox.wait_until_bound(decision.name)
-        listed = self._sandbox.api.items(self._sandbox.pods.path)
-        return Outcome(
-            decision.node, self._residents - {name_of(survivor) for survivor in listed if is_spared(survivor)}
+        return Outcome(decision.node, self.victims())
+
+    def victims(self) -> set[str]:
+        """Those of the running pods that have gone, or have been told to."""
+        return self._residents - self._spared()
+
+    def wait_for_victims(self, among: Collection[str], how_many: int) -> None:
+        """Fail unless exactly so many of these pods go. For a preemptor that may be bound before they all have."""
+        gone = eventually(
+            lambda: {*among} - self._spared(),
+            lambda gone: len(gone) >= how_many,
+            what=f"{how_many} pod(s) to be preempted",
+            within=RETRY,
         )
+        assert len(gone) == how_many, f"{sorted(gone)} were preempted, where {how_many} would do"
+
+    def _spared(self) -> set[str]:
+        return {name_of(own) for own in self._sandbox.api.items(self._sandbox.pods.path) if is_spared(own)}
 
     def _confirm_budgets(self) -> None:
         """The scheduler hears of budgets in order, and shows one only by whom it preempts.

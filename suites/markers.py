@@ -12,6 +12,9 @@ OF_THE_SCHEDULER = frozendict(
     queueing="scheduling gates, and pending pods whose obstacle goes",
     large_clusters="placement among hundreds of nodes",
     pod_preemption="pods that displace pods of lower priority",
+    volumes="where a pod's volumes let it go, and which volumes it gets",
+    devices="dynamic resource allocation: which devices a claim gets",
+    gangs="groups of pods that are placed together or not at all",
     profiles="what a scheduler's configuration can change",
 )
 SUBJECTS = frozendict(
@@ -38,4 +41,14 @@ OTHERS = frozendict(
         "since(release, behaviour)": "the first Kubernetes release that has the behaviour",
         "feature_gate(name, since, on_since)": "a gate that must be on, with its first release and default",
     }
+)
+
+# What the newest listed release has off by default, and some case needs.
+OPTIONAL_GATES = (
+    "GenericWorkload",
+    "CompositePodGroup",
+    "TopologyAwareWorkloadScheduling",
+    "DRANodeAllocatableResources",
+    "DRAWorkloadResourceClaims",
+    "InPlacePodVerticalScalingSchedulerPreemption",
 )

@@ -38,7 +38,7 @@ class GoModule:
         self._started = time.monotonic()
         self._download = self._fetch_source()
 
-    def build(self, binaries: Sequence[Binary]) -> dict[str, Path]:
+    def build(self, binaries: Sequence[Binary], more_flags: Sequence[str] = ()) -> dict[str, Path]:
         """The binaries by name, in the group's directory."""
         packages = {
             binary.name: f"{self._project.module}/{binary.go_package}".rstrip("/") for binary in binaries
@@ -53,7 +53,7 @@ class GoModule:
             for variable in self._project.version_variables
         )
         output = self._group.directory / "bin"
-        flags = (*_LEAN, f"-ldflags=-s -w {stamps}", "-o", f"{output}/")
+        flags = (*_LEAN, *more_flags, f"-ldflags=-s -w {stamps}", "-o", f"{output}/")
         self._run("build", "build", "-v", *flags, "tool", progress=estimate.after)
         self._say(f"done in {time.monotonic() - self._started:.0f} s")
         # Go names a binary after its package, less any major version.

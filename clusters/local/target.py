@@ -24,6 +24,10 @@ from kubeplace.helpers.scheduler.known_nodes import KnownNodes
 from kubeplace.helpers.scheduler.profile import Profile
 from kubeplace.helpers.scheduler.score_log import ScoreLog
 
+CONTROLLERS = (
+    *("replicaset", "disruption", "resource-claim-controller"),
+    *("persistentvolume-binder", "ephemeral-volume", "pvc-protection", "pv-protection"),
+)
 _NO_NODES = "the local target has none; use --target kind or --target existing"
 
 
@@ -80,7 +84,7 @@ class LocalTarget(Target):
             self.apiserver.kubeconfig,
             self.versions,
             lacks={Need.KUBELETS: _NO_NODES, Need.REAL_NODES: _NO_NODES},
-            on_demand={Need.CONTROLLERS: lambda: self.start_controllers("replicaset", "disruption")},
+            on_demand={Need.CONTROLLERS: lambda: self.start_controllers(*CONTROLLERS)},
             start_scheduler=self._one_more_scheduler,
             workloads=self.settings.workloads,
         )

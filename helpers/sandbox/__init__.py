@@ -1,6 +1,7 @@
 """One case's own corner of a cluster: a namespace, synthetic nodes, and pods confined to them."""
 
 import json
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from http import HTTPStatus
@@ -25,11 +26,11 @@ from kubeplace.helpers.sandbox.score_checks import RankingCheck, misscored, skip
 from kubeplace.helpers.sandbox.score_inference import infer_scores
 from kubeplace.helpers.sandbox.witness import Witness
 from kubeplace.helpers.scheduler.configuration import profiles_of
-from kubeplace.helpers.scheduler.decision import Decision, Expected
+from kubeplace.helpers.scheduler.decision import Decision, Expected, is_decided
 from kubeplace.helpers.scheduler.profile import CONFIG_KIND, DEFAULT_WEIGHTS
 from kubeplace.helpers.scheduler.reference_models.scene import Scene
 from kubeplace.helpers.scheduler.reference_models.selectors import matches_any
-from kubeplace.helpers.util.deadlines import RETRY
+from kubeplace.helpers.util.deadlines import RETRY, Deadline
 from kubeplace.helpers.util.parallel import try_all
 
 __all__ = ["Sandbox"]
@@ -137,6 +138,15 @@ class Sandbox:
             raise WrongBehaviour(f"a pod that fits on {on} was not placed there: {decision}")
         return decision.pod
 
+    def put(self, residents: Iterable[tuple[str, Manifest]], *, settle: bool = True) -> list[Manifest]:
+        """Put pods on the named nodes whether they fit or not, and by default wait until they are counted."""
+        created = [
+            self.pods.create(merged(self.confined(own), {"spec": {"nodeName": on}})) for on, own in residents
+        ]
+        if created and settle:
+            self.settle()
+        return created
+
     def remove(self, *pods: Manifest) -> None:
         """Delete pods, and return once the scheduler no longer counts them."""
         for pod in pods:
@@ -150,29 +160,38 @@ class Sandbox:
         else:
             settle(self.synthetic, self.pods)
 
-    def wait_until_bound(self, name: str) -> Decision:
+    def wait_until_bound(self, name: str, within: Deadline = RETRY) -> Decision:
         """Wait for a pod that was pending to get a node."""
-        self.pods.watch.until(
-            lambda pods: Decision(pods[name]) if name in pods else None,
-            lambda seen: seen and seen.node,
-            what=f"{name} to be bound",
-            within=RETRY,
+        return self.noted(self.pods.until(name, lambda seen: seen.node, f"{name} to be bound", within))
+
+    def wait_until_refused(self, name: str, reason: str) -> Decision:
+        """Wait, past any other refusal, for a pod to be refused with these words. Fails if it gets a node."""
+        what = f"{name} to be refused with {reason!r}"
+        seen = self.pods.until(
+            name, lambda seen: is_decided(seen.pod) and (seen.node or reason in seen.message), what, RETRY
         )
-        return self.noted(Decision(self.pods.watch.current()[name]))
+        if seen.node:
+            raise WrongBehaviour(f"expected {what}, but got {seen}")
+        return self.noted(seen)
 
     def admitting(self, manifest: Manifest) -> set[str]:
         """The nodes that would take the pod, found by offering each a copy. Copies must not interact."""
-        names, admitted = list(self.synthetic.written), set[str]()
+        answers = self.ask_each({name: pinned(manifest, name) for name in self.synthetic.written})
+        return {answer.node for answer in answers.values() if answer.node}
+
+    def ask_each(self, pods: Mapping[str, Manifest]) -> dict[str, Decision]:
+        """The answer for each of some pods that do not interact, and that are then taken away again."""
         self._rests_on(Evidence.PLACEMENT)
+        answers: dict[str, Decision] = {}
         # A scheduler with queues may hold a pod back for the sake of another that is pending.
-        for batch in batched(names, 1 if self._witness else len(names) or 1, strict=True):
-            copies = [self.submit(pinned(manifest, name)) for name in batch]
-            admitted.update(filter(None, (self._answer(copy).node for copy in copies)))
-            for copy in copies:
+        for batch in batched(pods, 1 if self._witness else len(pods) or 1, strict=True):
+            created = {key: self.submit(pods[key]) for key in batch}
+            answers |= {key: self._answer(copy) for key, copy in created.items()}
+            for copy in created.values():
                 self.pods.delete(copy)
             if self._witness:
                 self.settle()
-        return admitted
+        return answers
 
     def assert_pending(
         self, decision: Decision, reason: str, nodes: int = 1, *, exactly: bool = True
@@ -249,17 +268,19 @@ class Sandbox:
             self.cluster.release, as_sent(decision.pod), nodes, residents, services, self.synthetic.others
         )
 
-    def start_scheduler(self, profile: Manifest, **fields: object) -> None:
+    def start_scheduler(self, profile: Manifest, **fields: object) -> Callable[[], None]:
         """Send the sandbox's pods to a new kube-scheduler with this one profile, and expect it to obey.
 
-        Call it before making any node. `fields` go at the top of its configuration.
+        Call it before making any node. `fields` go at the top of its configuration. The result stops it.
         """
         self.cluster.require(Need.OWN_SCHEDULER)
         assert self.cluster.start_scheduler is not None
         config = {**CONFIG_KIND, **fields, "profiles": [profile | {"schedulerName": self.name}]}
         [expected] = profiles_of(config, "the case's scheduler configuration").values()
-        log, known = self.cleanup.enter_context(self.cluster.start_scheduler(config))
-        self.cleanup.enter_context(self.cluster.using(profile=expected, score_log=log, known_nodes=known))
+        running = self.cleanup.enter_context(ExitStack())
+        log, known = running.enter_context(self.cluster.start_scheduler(config))
+        running.enter_context(self.cluster.using(profile=expected, score_log=log, known_nodes=known))
+        return running.close
 
     def check(self) -> None:
         """Raise if something else interfered with the sandbox."""

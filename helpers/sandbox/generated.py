@@ -15,7 +15,7 @@ lazy from hypothesis.configuration import set_hypothesis_home_dir
 lazy from hypothesis.strategies import SearchStrategy
 
 from kubeplace.helpers.cluster import Cluster
-from kubeplace.helpers.errors import BadInput, Unavailable
+from kubeplace.helpers.errors import BadInput, Unavailable, WrongBehaviour
 from kubeplace.helpers.record import CaseRecord, Evidence
 from kubeplace.helpers.sandbox import Sandbox
 
@@ -91,8 +91,10 @@ class Explorer:
             # A difference counts even if it did not show again. The last one seen is the smallest.
             example, failure = failures[-1]
             option = shlex.quote(f"--only-example={json.dumps({kind: example}, separators=(',', ':'))}")
-            failure.args = (f"{failure}\nTo run this smallest example alone, add {option}",)
-            raise failure.with_traceback(None) from None
+            # Our own kinds of failure carry what is needed to find their cause.
+            told = failure if isinstance(failure, WrongBehaviour) else WrongBehaviour()
+            told.args = (f"{failure}\nTo run this smallest example alone, add {option}",)
+            raise told.with_traceback(None) from None
 
     def _try(self, check: Check, example: Example) -> None:
         own = CaseRecord()

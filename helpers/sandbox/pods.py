@@ -1,7 +1,7 @@
 """The pods of one sandbox: handing them to the scheduler and hearing its answer."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any
 
 from kubeplace.helpers.admission import not_yet
 from kubeplace.helpers.cluster import Cluster, Need
-from kubeplace.helpers.errors import ClusterDown, EnvironmentFault
+from kubeplace.helpers.errors import ClusterDown, EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.kube.labels import NOWHERE
 from kubeplace.helpers.kube.manifests import Manifest, collection, name_of, path_of
@@ -25,7 +25,7 @@ from kubeplace.helpers.objects import (
 )
 from kubeplace.helpers.sandbox.altered_pods import of_constraints, skip_if_altered
 from kubeplace.helpers.scheduler.decision import Decision, is_decided
-from kubeplace.helpers.util.deadlines import REQUEST, SCHEDULER_LIVENESS, SCHEDULING
+from kubeplace.helpers.util.deadlines import REQUEST, SCHEDULER_LIVENESS, SCHEDULING, Deadline
 from kubeplace.helpers.waiting import Hopeless, eventually
 from kubeplace.helpers.watch import Watch
 
@@ -128,6 +128,30 @@ class Pods:
             blame=EnvironmentFault,
         )
         return Decision(latest)
+
+    def until(
+        self,
+        name: str,
+        holds: Callable[[Decision], object],
+        what: str,
+        within: Deadline,
+        blame: type[Exception] = WrongBehaviour,
+    ) -> Decision:
+        """The first state of the pod that holds."""
+        seen = self.watch.until(
+            lambda pods: Decision(pods[name]) if name in pods else None,
+            lambda seen: seen and holds(seen),
+            what=what,
+            within=within,
+            blame=blame,
+        )
+        assert seen is not None
+        return seen
+
+    def placed(self, probe: Manifest, what: str) -> Decision:
+        """Wait, past any refusal, until a probe pod is bound."""
+        what = f"{self.scheduler_name} to place {what}"
+        return self.until(name_of(probe), lambda seen: seen.node, what, SCHEDULING, EnvironmentFault)
 
     def trial(self, manifest: Manifest, stem: str) -> Decision:
         """Get the scheduler's answer for a pod, and take the pod away again."""

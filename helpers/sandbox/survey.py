@@ -124,7 +124,7 @@ class _Bench:
     def __init__(self, sandbox: Sandbox, *, thorough: bool) -> None:
         self._sandbox, self._expected, self._thorough = sandbox, sandbox.cluster.profile, thorough
         self._crowds = [{"crowd": f"crowd-{number}"} for number in range(len(_CROWDS))]
-        self._has_services = thorough and not sandbox.cluster.missing_permissions("services")
+        self._has_services = thorough and not sandbox.cluster.missing_permissions("workloads")
         # Long before they matter: nothing shows when the scheduler has heard of one.
         for crowd in self._crowds if self._has_services else ():
             sandbox.create(service(crowd["crowd"], crowd))

@@ -6,13 +6,12 @@ that the last one held. Once it is bound, the scheduler has heard of both change
 
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.labels import REVISION_LABEL, SANDBOX_LABEL, WITNESS
-from kubeplace.helpers.kube.manifests import Manifest, name_of
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import NO_REQUESTS, node, pod
 from kubeplace.helpers.sandbox.confinement import confine
 from kubeplace.helpers.sandbox.nodes import SyntheticNodes
 from kubeplace.helpers.sandbox.pods import Pods
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.util.deadlines import SCHEDULING
 
 __tracebackhide__ = True
 
@@ -36,15 +35,7 @@ class Witness:
             requests=NO_REQUESTS | {WITNESS: "1"}, nodeSelector={REVISION_LABEL: labels[REVISION_LABEL]}
         )
         confined = confine(latest, labels[SANDBOX_LABEL], self._nodes.foreign_tolerations())
-        name = name_of(self._pods.create(confined, "probe"))
-        bound = self._pods.watch.until(
-            lambda pods: Decision(pods[name]) if name in pods else None,
-            lambda seen: seen and seen.node,
-            what=f"{self._pods.scheduler_name} to place a pod that fits on one node",
-            within=SCHEDULING,
-            blame=EnvironmentFault,
-        )
-        assert bound is not None
+        bound = self._pods.placed(self._pods.create(confined, "probe"), "a pod that fits on one node")
         if bound.node not in self._nodes.written:
             raise EnvironmentFault(f"cannot tell what the scheduler knows: it put a probe on {bound.node}")
         self._last = bound.pod

@@ -15,6 +15,7 @@ from kubeplace.helpers.scheduler.profile import (
     DEFAULT_WEIGHTS,
     FIT,
     SHAPED,
+    UNMODELLED_WEIGHTS,
     Profile,
     ScoringStrategy,
 )
@@ -117,9 +118,10 @@ def _contradiction(arguments: dict[str, Manifest]) -> str | None:
 
 def _profile(name: str, entry: Manifest, arguments: dict[str, Manifest], config: Manifest) -> Profile:
     plugins, stock = entry.get("plugins", {}), Profile()
-    scoring = _enabled_at("score", plugins, DEFAULT_WEIGHTS)
+    scoring = _enabled_at("score", plugins, DEFAULT_WEIGHTS | UNMODELLED_WEIGHTS)
     added = arguments.get("NodeAffinity", {}).get("addedAffinity", {})
     pod_affinity, spread = arguments.get("InterPodAffinity", {}), arguments.get("PodTopologySpread", {})
+    shaped = [given["name"] for given in entry.get("pluginConfig", []) if given.get("args", {}).get("shape")]
     listed = spread.get("defaultingType") == "List"
     return Profile(
         name,
@@ -134,6 +136,11 @@ def _profile(name: str, entry: Manifest, arguments: dict[str, Manifest], config:
         entry.get("percentageOfNodesToScore", config.get("percentageOfNodesToScore")) or 0,
         _PREEMPTION in _enabled_at("postFilter", plugins, frozendict({_PREEMPTION: 1})),
         tuple(plugin for plugin in scoring if plugin not in DEFAULT_WEIGHTS and plugin not in _NOT_SCORING),
+        tuple(
+            plugin
+            for plugin, weight in UNMODELLED_WEIGHTS.items()
+            if scoring.get(plugin) != weight or plugin in shaped
+        ),
         tuple(extender for extender in config.get("extenders", []) if extender.get("prioritizeVerb")),
     )
 

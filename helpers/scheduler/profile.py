@@ -18,6 +18,8 @@ DEFAULT_WEIGHTS = frozendict(
     NodeResourcesBalancedAllocation=1,
     ImageLocality=1,
 )
+# They score only pods with volumes or devices.
+UNMODELLED_WEIGHTS = frozendict(VolumeBinding=1, DynamicResources=2)
 SHAPED = "RequestedToCapacityRatio"
 _FEWEST_TO_SCORE = 100
 
@@ -48,6 +50,8 @@ class Profile:
     preempts: bool = True
     unknown_plugins: tuple[str, ...] = ()
     """Those that may score, and that no reference model follows."""
+    rescored: tuple[str, ...] = ()
+    """Those of UNMODELLED_WEIGHTS that have another weight, or arguments."""
     extenders: tuple[Manifest, ...] = ()
     """Those that score."""
 
@@ -55,6 +59,10 @@ class Profile:
         """How many feasible nodes the search stops at, in a cluster of this size."""
         percentage = self.percentage_to_score or max(5, 50 - nodes // 125)
         return min(nodes, max(_FEWEST_TO_SCORE, nodes * percentage // 100))
+
+    def is_stock_for(self, plugin: str) -> bool:
+        """Whether one of UNMODELLED_WEIGHTS scores as by default, with nothing unknown beside it."""
+        return plugin not in self.rescored and not (self.unknown_plugins or self.extenders)
 
     def differences_from(self, other: Profile) -> list[str]:
         """In words, such as `NodeAffinity at weight 5`."""

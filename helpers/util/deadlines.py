@@ -39,10 +39,12 @@ LEASE_EXPIRY = Deadline("lease expiry", 80)
 SCHEDULING = Deadline("scheduling", 60)
 # After five minutes the scheduler tries every pending pod, which would hide a retry that it missed.
 RETRY = Deadline("retry", 60, at_most=240)
+# For what a release is known never to do. It outlasts a pod's first back-off.
+KNOWN_DEFECT = Deadline("known defect", 2)
 # About what a probe pod costs. Giving up is no fault: one is then sent.
 NODE_IN_LOG = Deadline("node in the log", 0.05, at_most=0.05)
 POD_IN_LOG = Deadline("pod in the log", 5)
-NEW_SERVICE = Deadline("new Service", 10)
+NEW_OBJECT = Deadline("new object", 10)
 SCHEDULER_LIVENESS = Deadline("scheduler liveness", 15)
 FORGETTING_NODES = Deadline("forgetting nodes", 5)
 

@@ -8,7 +8,6 @@ from kubeplace.clusters.descheduler import DeschedulerBinary
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.descheduler import Descheduler
-from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.runner.plugin.binaries import obtain
 
@@ -26,8 +25,7 @@ def descheduler_binary(pytestconfig: pytest.Config) -> Iterator[DeschedulerBinar
 def descheduler(request: pytest.FixtureRequest, sandbox: Sandbox) -> Descheduler:
     """The real descheduler, confined to the sandbox."""
     sandbox.cluster.require(Need.SYNTHETIC_NODES)
-    if complaint := sandbox.cluster.missing_permissions("descheduler"):
-        raise Unavailable(complaint)
+    sandbox.cluster.require_role("descheduler")
     # Asked for last, so that a case that must skip anyway builds nothing.
     binary: DeschedulerBinary = request.getfixturevalue("descheduler_binary")
     sandbox.record.versions |= binary.versions

@@ -7,11 +7,14 @@ from functools import partial
 import pytest
 
 from kubeplace.helpers.cluster import Cluster, Need
+from kubeplace.helpers.devices import Devices
+from kubeplace.helpers.gangs import Gangs
 from kubeplace.helpers.kube.feature_gates import FeatureGate
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.diagnostics import log_lines_of, objects_of
 from kubeplace.helpers.scheduler.profile import Profile
+from kubeplace.helpers.volumes import Storage
 from kubeplace.runner.plugin.internals import uncaptured
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.plugin.profiles import aimed_at, is_of_the_scheduler
@@ -58,3 +61,21 @@ def sandbox(cluster: Cluster, case_record: CaseRecord) -> Iterator[Sandbox]:
     with Sandbox(cluster, case_record) as opened:
         case_record.diagnostics += [partial(objects_of, opened), partial(log_lines_of, opened)]
         yield opened
+
+
+@pytest.fixture
+def storage(sandbox: Sandbox) -> Storage:
+    """Storage classes, volumes and claims of the case's own."""
+    return Storage(sandbox)
+
+
+@pytest.fixture
+def devices(sandbox: Sandbox) -> Devices:
+    """Device classes, slices and claims of the case's own."""
+    return Devices(sandbox)
+
+
+@pytest.fixture
+def gangs(sandbox: Sandbox) -> Gangs:
+    """Pod groups of the case's own."""
+    return Gangs(sandbox)

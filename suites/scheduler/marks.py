@@ -1,12 +1,16 @@
 """Marks that tie a case to upstream: to a conformance test, or to a defect of some releases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
 
-from kubeplace.helpers.errors import KnownDefect
+from kubeplace.helpers.errors import KnownDefect, Unavailable, WrongBehaviour
 from kubeplace.helpers.kube.version import Release
+from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.scheduler.decision import Decision
+from kubeplace.helpers.util.deadlines import KNOWN_DEFECT, RETRY, Deadline
 
 
 def conformance_marks(file: str, title: str) -> list[pytest.MarkDecorator]:
@@ -37,6 +41,34 @@ class Defect:
         if affected := self.affects(release):
             request.applymarker(pytest.mark.xfail(strict=False, raises=KnownDefect, reason=self.summary))
         return affected
+
+    def check(self, request: pytest.FixtureRequest, sandbox: Sandbox, *, seen: bool) -> None:
+        """End the case as a known defect if its symptom was `seen`, on a release that is known to have it."""
+        if seen and self.expect(request, sandbox.cluster.release):
+            raise KnownDefect(self.summary)
+
+    def skip_if_hidden(self, sandbox: Sandbox) -> None:
+        """For a missed retry, which any other event in the cluster may make good."""
+        if self.affects(sandbox.cluster.release) and sandbox.cluster.shared:
+            raise Unavailable(
+                f"needs --target local: changes to other pods or nodes hide that {self.summary}"
+            )
+
+    @contextmanager
+    def as_a_timeout(
+        self, request: pytest.FixtureRequest, sandbox: Sandbox, usual: Deadline
+    ) -> Iterator[Deadline]:
+        """For a defect by which something never happens. Where it is expected, the wait is short."""
+        try:
+            yield KNOWN_DEFECT if self.affects(sandbox.cluster.release) else usual
+        except WrongBehaviour:
+            self.check(request, sandbox, seen=True)
+            raise
+
+    def wait_until_bound(self, request: pytest.FixtureRequest, sandbox: Sandbox, pod: str) -> Decision:
+        """For a defect that leaves the pod pending."""
+        with self.as_a_timeout(request, sandbox, RETRY) as deadline:
+            return sandbox.wait_until_bound(pod, deadline)
 
 
 def _spans(span: str, release: Release) -> bool:

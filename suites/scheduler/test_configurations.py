@@ -4,13 +4,13 @@ import pytest
 
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.objects import SLOT, having, node, node_affinity, pod, taint
+from kubeplace.helpers.objects import SLOT, ZONE, having, merged, node, node_affinity, pod, replica_set, taint
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.profile import BALANCE, FIT, SHAPED
 
 pytestmark = [pytest.mark.profiles, pytest.mark.needs(Need.SYNTHETIC_NODES, Need.OWN_SCHEDULER)]
 
-FAST = {"disk": "ssd"}
+FAST, WEB = {"disk": "ssd"}, {"app": "web"}
 WEIGHTED = [{"name": SLOT, "weight": 5}, {"name": "memory", "weight": 1}, {"name": "cpu", "weight": 3}]
 
 
@@ -81,3 +81,44 @@ def test_plugin_lists(sandbox: Sandbox, plugins: Manifest, weights: tuple[int, i
     observed = logged[preferred].get("NodeAffinity", 0), logged[plain].get("TaintToleration", 0)
     assert observed == (100 * weights[0], 100 * weights[1])
     sandbox.assert_ranking(decision)
+
+
+@pytest.mark.parametrize(
+    "ignored",
+    [
+        pytest.param({"ignoredResources": ["example.com/card"]}, id="by-name"),
+        pytest.param({"ignoredResourceGroups": ["example.com"]}, id="by-group"),
+    ],
+)
+def test_ignored_resources(sandbox: Sandbox, ignored: Manifest) -> None:
+    """A resource that the profile leaves to an extender need not be on the node. Any other must."""
+    sandbox.start_scheduler({"pluginConfig": [{"name": "NodeResourcesFit", "args": ignored}]})
+    [only] = sandbox.nodes(node())
+    assert sandbox.admitting(pod(requests={"example.com/card": "1"})) == {only}
+    assert sandbox.admitting(pod(requests={"example.org/card": "1"})) == set()
+
+
+@pytest.mark.topology_spread
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "ReplicationController"])
+def test_default_spreading_follows_the_owner(sandbox: Sandbox, kind: str) -> None:
+    """Upstream's default constraints spread the pods that a pod's controller selects, over nodes and zones."""
+    owner: Manifest = replica_set("owner", sandbox.pods.completed(pod()), WEB, replicas=0) | {"kind": kind}
+    if kind == "ReplicationController":
+        owner = owner | {"apiVersion": "v1", "spec": owner["spec"] | {"selector": WEB}}
+    owner["spec"] |= {"serviceName": "none"} if kind == "StatefulSet" else {}
+    sandbox.create(owner)  # a scheduler reads all that is there before it starts
+    sandbox.start_scheduler({})
+    crowded, beside, apart = sandbox.nodes(*(node({ZONE: zone}) for zone in "aab"))
+    # The scheduler goes by the name. With another UID, the real controller leaves these pods alone.
+    reference = {
+        "apiVersion": owner["apiVersion"],
+        "kind": kind,
+        "name": "owner",
+        "uid": "none",
+        "controller": True,
+    }
+    member = merged(pod(WEB), {"metadata": {"ownerReferences": [reference]}})
+    sandbox.put([(crowded, member)] * 2)
+    sandbox.assert_scores(
+        sandbox.schedule(member), {"PodTopologySpread": {crowded: 50, beside: 75, apart: 100}}
+    )

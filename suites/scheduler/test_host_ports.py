@@ -7,7 +7,7 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import container, node, pod
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.suites.scheduler.marks import conformance_marks
+from kubeplace.suites.scheduler.marks import Defect, conformance_marks
 
 pytestmark = [pytest.mark.host_ports, pytest.mark.portable, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -59,3 +59,22 @@ def test_freed_port_goes_to_the_waiting_pod(sandbox: Sandbox) -> None:
     sandbox.assert_pending(waiting, "free ports")
     sandbox.pods.delete(holder)
     assert sandbox.wait_until_bound(waiting.name).node == only
+
+
+SIDECAR_PORTS = Defect("kube-scheduler overlooks the host ports of sidecars", "1.29-1.32 1.33.0-1.33.5")
+
+
+@pytest.mark.parametrize("holder", ["resident", "newcomer"])
+def test_sidecars_port_conflicts(request: pytest.FixtureRequest, sandbox: Sandbox, holder: str) -> None:
+    """A sidecar holds its host port as any container does. An init container that ends does not."""
+    taken, free = sandbox.nodes(node(), node())
+    [own] = listening()["spec"]["containers"]
+    sidecar, step = (
+        pod(initContainers=[own | {"name": "init", "restartPolicy": p}]) for p in ("Always", None)
+    )
+    with skip_if_forbidden("host ports"):
+        sandbox.place(sidecar if holder == "resident" else listening(), taken)
+        sandbox.place(step, free)
+    admitted = sandbox.admitting(listening() if holder == "resident" else sidecar)
+    SIDECAR_PORTS.check(request, sandbox, seen=admitted == {taken, free})
+    assert admitted == {free}

@@ -59,6 +59,20 @@ def preferring(*terms: tuple[int, Manifest], anti: bool = False) -> Manifest:
             id="matchLabelKeys",
             marks=pytest.mark.feature_gate("MatchLabelKeysInPodAffinity", since="1.29", on_since="1.31"),
         ),
+        pytest.param(
+            [("a1", pod(DB | {"tenant": "ours"})), ("b", pod(DB | {"tenant": "theirs"}))],
+            requiring(near(DB, mismatchLabelKeys=["tenant"]), anti=True, labels={"tenant": "ours"}),
+            "a1 a2 zoneless",
+            id="mismatchLabelKeys",
+            marks=pytest.mark.feature_gate("MatchLabelKeysInPodAffinity", since="1.29", on_since="1.31"),
+        ),
+        pytest.param([("zoneless", pod(DB))], requiring(near(DB, "zone")), "", id="partner-in-no-zone"),
+        pytest.param(
+            [("a1", pod(DB | {"tier": "gold"})), ("b", pod(DB))],
+            requiring(near(DB, "zone"), near({"tier": "gold"})),
+            "a1",
+            id="two-topologies",
+        ),
     ],
 )
 @pytest.mark.portable

@@ -6,7 +6,6 @@ from itertools import pairwise
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.kube.manifests import name_of
 from kubeplace.helpers.objects import (
     having,
@@ -24,7 +23,7 @@ from kubeplace.helpers.sandbox.survey import assert_weights
 from kubeplace.helpers.sandbox.topology import two_domains
 from kubeplace.helpers.scheduler.added_affinity import labels_to_meet, labels_to_miss, ways_to_meet
 from kubeplace.helpers.scheduler.reference_models.spread import default_constraints
-from kubeplace.helpers.util.deadlines import NEW_SERVICE
+from kubeplace.helpers.util.deadlines import NEW_OBJECT
 from kubeplace.helpers.waiting import eventually
 
 pytestmark = [pytest.mark.profiles, pytest.mark.needs(Need.SYNTHETIC_NODES)]
@@ -113,16 +112,13 @@ def test_added_preference(sandbox: Sandbox) -> None:
 
 def test_default_spread_constraints(sandbox: Sandbox) -> None:
     """A Service's pod that has no spread constraint of its own is spread by the profile's default ones."""
-    if complaint := sandbox.cluster.missing_permissions("services"):
-        raise Unavailable(complaint)
+    sandbox.cluster.require_role("workloads")
     constraints = default_constraints(sandbox.cluster.profile)
     for labels in (DB, WEB):
         sandbox.create(service(labels["app"], labels))
     one, other = two_domains(sandbox.cluster, [constraint["topologyKey"] for constraint in constraints])
     _, crowded, beside = sandbox.nodes(node(one), node(other, offers=slots(1000)), node(other))
-    for name in (crowded, crowded, crowded, beside):
-        sandbox.pods.create(sandbox.confined(pod(WEB, nodeName=name)))
-    sandbox.settle()
+    sandbox.put((name, pod(WEB)) for name in (crowded, crowded, crowded, beside))
 
     def is_spread() -> None:
         decision = sandbox.schedule(pod(WEB))
@@ -133,7 +129,7 @@ def test_default_spread_constraints(sandbox: Sandbox) -> None:
 
     # Nothing else shows that the scheduler has heard of a Service. The pod after this one gives the verdict.
     with suppress(TimeoutError):
-        eventually(is_spread, what="", within=NEW_SERVICE, blame=TimeoutError)
+        eventually(is_spread, what="", within=NEW_OBJECT, blame=TimeoutError)
     del sandbox.record.decisions[:]
     is_spread()
     hard = [rule["maxSkew"] for rule in constraints if rule["whenUnsatisfiable"] == "DoNotSchedule"]

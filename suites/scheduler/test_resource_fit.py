@@ -74,14 +74,15 @@ def test_overhead_adds_to_the_request(sandbox: Sandbox) -> None:
         ("memory", "Gi"),
         ("ephemeral-storage", "Gi"),
         (SLOT, ""),
+        ("hugepages-2Mi", "Gi"),
     ],
-    ids=["cpu", "memory", "ephemeral-storage", "extended"],
+    ids=["cpu", "memory", "ephemeral-storage", "extended", "huge-pages"],
 )
 def test_requests_use_up_what_is_allocatable(sandbox: Sandbox, resource: str, unit: str) -> None:
     """A pod gets only what other pods leave of a node's allocatable amount, whatever its capacity."""
 
     def amount(number: int) -> dict[str, str]:
-        return {resource: f"{number}{unit}"}
+        return {"memory": "0", resource: f"{number}{unit}"}  # huge pages cannot be asked for alone
 
     # The margins leave room for the pods of DaemonSets.
     [only] = sandbox.nodes(merged(node(offers=amount(100)), {"status": {"capacity": amount(200)}}))
@@ -112,3 +113,12 @@ def test_finished_pod_frees_its_request(sandbox: Sandbox) -> None:
     sandbox.assert_pending(waiting, f"Insufficient {SLOT}")
     sandbox.api.patch(f"{sandbox.pods.path}/{name_of(job)}/status", {"status": {"phase": "Succeeded"}})
     assert sandbox.wait_until_bound(waiting.name).node == only
+
+
+def test_pod_with_no_requests_needs_no_room(sandbox: Sandbox) -> None:
+    """A pod that asks for nothing fits on a node whose CPU and memory are all taken, unlike one that asks."""
+    everything = {"cpu": "50", "memory": "50Gi"}
+    [full] = sandbox.nodes(node(offers=everything))
+    sandbox.put([(full, pod(requests=everything))])
+    assert sandbox.admitting(pod(requests={"cpu": "1m", "memory": "0"})) == set()
+    assert sandbox.admitting(pod(requests={})) == {full}

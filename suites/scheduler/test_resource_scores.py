@@ -9,9 +9,9 @@ from kubeplace.helpers.errors import KnownDefect
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import container, node, pod
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.scheduler.profile import FIT
+from kubeplace.helpers.scheduler.profile import BALANCE, FIT
 from kubeplace.helpers.scheduler.reference_models.resources import fit_scores
-from kubeplace.suites.scheduler.marks import UNCOUNTED_SIDECARS
+from kubeplace.suites.scheduler.marks import UNCOUNTED_SIDECARS, Defect
 
 pytestmark = [pytest.mark.resources, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -103,3 +103,31 @@ def test_resident_sidecar_counts(request: pytest.FixtureRequest, sandbox: Sandbo
     if decision.scores(FIT) == defective != fit_scores(scene, profile, nodes):
         raise KnownDefect("the node scored as if the sidecar asked for nothing")
     sandbox.assert_ranking(decision, {FIT: {with_sidecar: 38, plain: 48}})
+
+
+BEST_EFFORT_BALANCE = Defect(
+    "BalancedAllocation sends pods with no requests to a full but even node", "1.29-1.32"
+)
+
+
+def test_pod_with_no_requests_goes_to_the_emptier_node(
+    request: pytest.FixtureRequest, sandbox: Sandbox
+) -> None:
+    """BalancedAllocation passes over a pod with no requests, which cannot change any node's balance."""
+    even, emptier = sandbox.nodes(*[node(offers=amounts(STANDARD))] * 2)
+    for name, share in ((even, (50.5, 51.5)), (emptier, (10.5, 61.5))):
+        sandbox.place(pod(requests=amounts(share)), name)
+    decision = sandbox.schedule(pod(requests={}))
+    # The models follow each release, so on one that has the defect this passes only for that very answer.
+    sandbox.assert_ranking(decision, {FIT: {even: 48, emptier: 63}})
+    BEST_EFFORT_BALANCE.check(request, sandbox, seen=bool(sandbox.cluster.profile.weights[BALANCE]))
+    assert decision.scores(BALANCE) == {}
+
+
+@pytest.mark.needs(Need.OWN_SCHEDULER)
+def test_unset_requests_count_as_the_defaults(sandbox: Sandbox) -> None:
+    """For NodeResourcesFit's score, each container with no request counts as 100m of CPU and 200 MiB."""
+    sandbox.start_scheduler({})  # no DaemonSet's pod must be tried on nodes so small
+    empty, used = sandbox.nodes(*[node(offers={"cpu": "1", "memory": "1000Mi"})] * 2)
+    sandbox.place(pod(images=[None, None], requests={}), used)
+    sandbox.assert_ranking(sandbox.schedule(pod(requests={})), {FIT: {empty: 85, used: 55}})

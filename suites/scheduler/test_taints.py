@@ -6,6 +6,7 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import node, pod, taint
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.suites.scheduler.marks import Defect
 
 pytestmark = [pytest.mark.taints, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
@@ -71,3 +72,17 @@ def test_score_follows_untolerated_taints(
     )
     decision = sandbox.schedule(pod(tolerations=tolerations))
     sandbox.assert_ranking(decision, {"TaintToleration": dict(zip(nodes, scores, strict=True))})
+
+
+TAINTS_TOLD = Defect(
+    "a refused pod's status tells the keys and values of nodes' taints", "1.29-1.33 1.34.0-1.34.1"
+)
+
+
+def test_refusal_names_no_taint(request: pytest.FixtureRequest, sandbox: Sandbox) -> None:
+    """A pod's owner, who may not read nodes, does not learn their taints from the pod's status."""
+    sandbox.nodes(node(taints=[taint("customer", "NoSchedule", "secret")]))
+    refusal = sandbox.schedule(pod())
+    sandbox.assert_pending(refusal, "untolerated taint", exactly=False)
+    TAINTS_TOLD.check(request, sandbox, seen="{customer: secret}" in refusal.message)
+    assert "secret" not in refusal.message

@@ -6,7 +6,7 @@ import yaml
 
 from kubeplace.clusters.access.fence import FENCE_KINDS
 from kubeplace.clusters.access.preflight import RBAC
-from kubeplace.clusters.local.target import LocalTarget
+from kubeplace.clusters.local.target import CONTROLLERS, LocalTarget
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.kube.client import items_of
 from kubeplace.helpers.kube.labels import RUN_LABEL
@@ -66,10 +66,12 @@ class TenantsCluster:
             Settings(kubernetes_version=release, scheduler_config=scheduler_config), flags
         )
         self.api = self.target.connect().api
-        self.target.start_controllers("namespace", "garbagecollector", "replicaset", "disruption")
+        self.target.start_controllers("namespace", "garbagecollector", *CONTROLLERS)
         self._move_in()
         self.basic = self.user("basic", "basic")
-        self.consenting = self.user("consenting", "basic", "synthetic-nodes", "services")
+        self.consenting = self.user(
+            "consenting", "basic", "synthetic-nodes", "workloads", "volumes", "devices"
+        )
         self.before = self.snapshot()
 
     def close(self):

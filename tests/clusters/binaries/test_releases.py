@@ -70,7 +70,7 @@ def test_a_newer_release_gets_the_newest_expectations_and_one_note(kubeplace):
     real = Binaries(Settings(kubernetes_version=NEWEST_MINOR)).path("kube-scheduler")
     script = f'#!/bin/sh\n[ "$1" != --version ] || exec echo Kubernetes v1.99.0-rc.1\nexec "{real}" "$@"\n'
     kubeplace.write("bin/kube-scheduler", script).chmod(0o755)
-    cases = ("-k", "test_image_volume or resource_scores", "-n2")
+    cases = ("-k", "test_image_volume or what_would_be_left", "-n2")
     result = kubeplace.run(f"--kubernetes-version={NEWEST_MINOR}", "--bin-dir=bin", *cases)
     assert list(result.outcomes.values()) == ["passed"] * 5, result.output
     assert result.output.count("is newer than kubeplace knows") == 1
