@@ -46,12 +46,12 @@ PACKAGES = (
     "preemption",
 )
 
-# Some plugins take other paths with each gate, so the cases that need gates run apart.
-RUNS = (
-    (),
-    ("--feature-gates=GenericWorkload=true", "-m=gangs"),
-    (f"--feature-gates={','.join(f'{gate}=true' for gate in OPTIONAL_GATES)}", "-m=feature_gate"),
+# With these gates turned from their defaults, plugins reach the same results by other code.
+_OTHER_PATHS = (
+    "InterPodAffinityHostnameFastPath=true,SchedulerPreQueueingHints=true,SchedulerAsyncPreemption=false"
 )
+WITH_GATES = f"--feature-gates={','.join(f'{gate}=true' for gate in OPTIONAL_GATES)}"
+RUNS = ((), ("--feature-gates=GenericWorkload=true", "-m=gangs"), (f"{WITH_GATES},{_OTHER_PATHS}",))
 
 
 @contextmanager

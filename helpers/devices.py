@@ -113,7 +113,7 @@ class Devices:
         sandbox.pods.delete(sandbox.pods.placed(sandbox.submit(probe), "a pod for the newest device").pod)
 
     def first_refusal(self, manifest: Manifest) -> Decision:
-        """Offer copies of a pod until one is refused, where nothing else shows that the scheduler knows why."""
+        """Offer copies of a pod until one is refused, where nothing else shows what the scheduler knows."""
 
         def refusal() -> Decision:
             decision = self._sandbox.pods.answer(self._sandbox.submit(manifest))

@@ -82,7 +82,7 @@ class Contest:
         return self._residents - self._spared()
 
     def wait_for_victims(self, among: Collection[str], how_many: int) -> None:
-        """Fail unless exactly so many of these pods go. For a preemptor that may be bound before they all have."""
+        """Fail unless exactly so many of these pods go. A preemptor may be bound before they have."""
         gone = eventually(
             lambda: {*among} - self._spared(),
             lambda gone: len(gone) >= how_many,

@@ -11,7 +11,7 @@ from kubeplace.helpers.kube.manifests import Manifest, collection, name_of, path
 from kubeplace.helpers.objects import merged, pinned, pod, spread
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.messages import MISSING_LABEL
-from kubeplace.helpers.util.deadlines import NEW_OBJECT, RETRY, SCHEDULING
+from kubeplace.helpers.util.deadlines import NEW_OBJECT, RETRY, SCHEDULING, Deadline
 from kubeplace.helpers.waiting import eventually
 
 __all__ = ["FITS", "Storage", "mounting"]
@@ -168,15 +168,15 @@ class Storage:
         name: str = self._once_past_pending(claim)["spec"]["volumeName"]
         return name.removeprefix(f"{self._sandbox.name}-")
 
-    def wait_for_node(self, pod: str, claim: str) -> str:
-        """Where a pod that was pending goes: the node that it is bound to, or that its claim's volume is for."""
+    def wait_for_node(self, pod: str, claim: str, within: Deadline = RETRY) -> str:
+        """The node that a pending pod comes to be bound to, or that is selected for its claim."""
 
         def chosen() -> str:
             mounted = self._api.find(self._claim_path(claim)) or {"metadata": {}}
             bound = self._sandbox.pods.watch.current()[pod]["spec"].get("nodeName")
             return str(bound or mounted["metadata"].get("annotations", {}).get(SELECTED_NODE, ""))
 
-        return eventually(chosen, what=f"{pod} to be given a node", within=RETRY, every=0.01)
+        return eventually(chosen, what=f"{pod} to be given a node", within=within, every=0.01)
 
     def assert_answers(
         self, manifest: Manifest, expected: Mapping[str, str], known_defect: Mapping[str, str] | None = None

@@ -37,6 +37,7 @@ class GoModule:
         self._toolchain = Toolchain.find(own_go, group)
         self._started = time.monotonic()
         self._download = self._fetch_source()
+        self._copy: Path | None = None
 
     def build(self, binaries: Sequence[Binary], more_flags: Sequence[str] = ()) -> dict[str, Path]:
         """The binaries by name, in the group's directory."""
@@ -58,6 +59,14 @@ class GoModule:
         self._say(f"done in {time.monotonic() - self._started:.0f} s")
         # Go names a binary after its package, less any major version.
         return {name: output / Path(re.sub(r"/v\d+$", "", path)).name for name, path in packages.items()}
+
+    def editable_copy(self) -> Path:
+        """A copy of the source, which `build` then uses in its place."""
+        self._copy = self._group.directory / "source"
+        shutil.copytree(self._download["Dir"], self._copy, copy_function=shutil.copyfile)
+        for directory, _, _ in self._copy.walk():
+            directory.chmod(0o700)  # Go's module cache is read-only
+        return self._copy
 
     def copy_yaml(self, directory: str, destination: Path) -> None:
         """Copy the YAML files under one of the module's directories."""
@@ -90,6 +99,7 @@ class GoModule:
             f"require {self._project.module} {self._version}",
             *(f"godebug {setting['Key']}={setting['Value']}" for setting in upstream.get("GoDebug") or []),
             *(f"tool {package}" for package in packages),
+            *([f"replace {self._project.module} => {self._copy}"] if self._copy else []),
         ]
         # Go obeys only the main module's replacements, which is why `go install` refuses such a module.
         for replacement in upstream.get("Replace") or []:

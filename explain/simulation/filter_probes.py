@@ -4,14 +4,9 @@ It reports only how many nodes failed for each reason. So a copy of the pod is s
 one filter, and an extender hears which nodes passed and turns them all down. A copy never lands.
 """
 
-import json
-import secrets
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import override
 
 from kubeplace.explain.inputs.manifests import Entry
@@ -19,9 +14,9 @@ from kubeplace.helpers.kube.labels import PROBE
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import containers_of, merged
 from kubeplace.helpers.scheduler.decision import Decision
+from kubeplace.helpers.scheduler.extender import ExtenderServer
 from kubeplace.helpers.scheduler.messages import MISSING_LABEL, parse_refusal, untolerated_taint
 from kubeplace.helpers.scheduler.reference_models.selectors import barring_taints
-from kubeplace.helpers.util.deadlines import SCHEDULING
 
 ALL = "all"
 # In the scheduler's order.
@@ -67,51 +62,21 @@ class ProbeResult:
         return cls(probe, frozenset(passed), tuple(filter(None, reasons)))
 
 
-class Extender(ThreadingHTTPServer, AbstractContextManager["Extender"]):
-    """A scheduler extender that records which nodes passed. It sees only pods that ask for PROBE."""
+class Extender(ExtenderServer):
+    """Records which nodes passed. It sees only pods that ask for PROBE."""
 
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.verb = secrets.token_hex(16)
+        super().__init__(filter=self._record)
         self.passed: dict[str, list[str]] = {}
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
+    @override
     def configuration(self) -> Manifest:
-        return {
-            "urlPrefix": f"http://127.0.0.1:{self.server_port}",
-            "filterVerb": self.verb,
-            "nodeCacheCapable": True,
-            "managedResources": [{"name": PROBE}],
-            "httpTimeout": f"{SCHEDULING.seconds:f}s",
-        }
+        return super().configuration | {"managedResources": [{"name": PROBE}]}
 
-    @override
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
-
-    @override
-    def handle_error(self, *_: object) -> None:
-        """A scheduler that is stopped mid-request is no news, and one that still runs reports the failure."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Extender
-
-    def do_POST(self) -> None:
-        if self.path != f"/{self.server.verb}":
-            self.send_error(404)
-            return
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.passed[asked["Pod"]["metadata"]["name"]] = asked["NodeNames"]
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(b'{"NodeNames": []}')
-
-    @override
-    def log_message(self, *_: object) -> None:
-        pass
+    def _record(self, asked: Manifest) -> Manifest:
+        self.passed[asked["Pod"]["metadata"]["name"]] = asked["NodeNames"]
+        return {"NodeNames": []}
 
 
 def probe_profiles(profile: Manifest) -> Iterator[Manifest]:

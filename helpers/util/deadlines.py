@@ -1,6 +1,7 @@
 """Every limit on a wait. docs/options.md says what each is for."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,10 +14,12 @@ class Deadline:
     unscaled: float
     at_most: float = math.inf
     scale: ClassVar[float] = 1.0
+    shortened: ClassVar[Mapping[Deadline, float]] = frozendict()
+    """Where `prove` has broken something on purpose, what it waits in place of `unscaled`."""
 
     @property
     def seconds(self) -> float:
-        return min(self.unscaled * Deadline.scale, self.at_most)
+        return min(Deadline.shortened.get(self, self.unscaled) * Deadline.scale, self.at_most)
 
 
 REGISTRY_ANSWER = Deadline("registry's answer", 6)

@@ -46,7 +46,9 @@ def main(arguments: list[str]) -> int:
         mutated: dict[str, Results] = {}
         proof = Proof(baseline, mutated)
         for mutation, run in zip(chosen, runs, strict=True):
-            if (results := run.result()) or not options.k:
+            results = run.result()
+            # On a release that lacks the behaviour, there is nothing for the mutation to break.
+            if results.keys() & proof.runnable or not (options.k or results):
                 mutated[mutation.name] = results
                 print(_account(proof, mutation), flush=True)
     return _conclude(proof, partial=partial)
@@ -68,7 +70,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("-k", metavar="EXPRESSION", help="prove only the cases that pytest's -k selects")
     add("--jobs", metavar="N", type=int, default=min(os.cpu_count() or 1, 4), help="mutations to try at once")
     add_binary_options(add)
-    for name in ("--timeout-scale", "--kind-image", "--kind-bin", "--linux-image"):
+    for name in ("--feature-gates", "--timeout-scale", "--kind-image", "--kind-bin", "--linux-image"):
         add(name, metavar="VALUE", help="as for `kubeplace run`")
     options = parser.parse_args(arguments)
     if options.jobs < 1:

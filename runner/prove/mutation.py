@@ -50,11 +50,11 @@ def profile(**fields: object) -> Method:
 
 
 def unconfigured(cluster: Cluster, _: ExitStack) -> None:
-    """Each scheduler that a case starts gets nothing of its profile but the name."""
+    """Each scheduler that a case starts gets nothing of its configuration but the name."""
     start = cluster.start_scheduler
     assert start is not None
     cluster.start_scheduler = lambda config: start(
-        config | {"profiles": [{"schedulerName": given["schedulerName"]} for given in config["profiles"]]}
+        {"profiles": [{"schedulerName": given["schedulerName"]} for given in config["profiles"]]}
     )
 
 

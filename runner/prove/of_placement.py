@@ -1,5 +1,7 @@
 """Mutations of the scheduler's filters and scores, and of what they read."""
 
+from kubeplace.helpers.kube.labels import own_key
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import having
 from kubeplace.runner.prove.mutation import (
     Method,
@@ -15,6 +17,11 @@ from kubeplace.runner.prove.mutation import (
 
 _REQUIRED = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"
 _PORTS = "spec.containers.ports"
+
+
+def _drop_rack(pod: Manifest) -> None:
+    pod["spec"].get("nodeSelector", {}).pop(own_key("rack"), None)
+
 
 MUTATIONS = [
     Mutation(
@@ -47,9 +54,16 @@ MUTATIONS = [
     Mutation(
         "no-node-requirements",
         "pods lose their required node affinity and selectors",
-        "(node_affinity and not spoils_no_other) or node_changes or thousand",
+        "(node_affinity and not spoils_no_other) or node_changes or thousand"
+        " or selector-node or label-removed",
         # The sandbox's own selectors stay.
-        admission("pods", drop(_REQUIRED), drop("spec.nodeSelector.disk"), drop("spec.nodeSelector.number")),
+        admission(
+            "pods",
+            drop(_REQUIRED),
+            drop("spec.nodeSelector.disk"),
+            drop("spec.nodeSelector.number"),
+            _drop_rack,
+        ),
     ),
     Mutation(
         "first-term-only",
@@ -60,13 +74,14 @@ MUTATIONS = [
     Mutation(
         "no-resource-filter",
         "NodeResourcesFit does not filter",
-        "resource_fit or default_request or enlarged or node_joins or room-freed",
+        "resource_fit or default_request or enlarged or node_joins or room-freed"
+        " or more- or test_pod_lifecycle",
         switched_off("NodeResourcesFit", "filter"),
     ),
     Mutation(
         "no-sidecars",
         "sidecars become plain init containers",
-        "peak_request",
+        "peak_request or sidecar_counts or sidecars_port",
         admission("pods", drop("spec.initContainers.restartPolicy")),
     ),
     Mutation(
@@ -93,7 +108,12 @@ MUTATIONS = [
         "delete_by_label",
         admission("limitranges", drop("metadata.labels.fate")),
     ),
-    Mutation("no-port-filter", "NodePorts is off", "host_ports", switched_off("NodePorts", "multiPoint")),
+    Mutation(
+        "no-port-filter",
+        "NodePorts is off",
+        "host_ports or port-node or host-port",
+        switched_off("NodePorts", "multiPoint"),
+    ),
     Mutation(
         "one-port",
         "every host port becomes TCP port 4000 on all addresses",
@@ -108,19 +128,20 @@ MUTATIONS = [
     Mutation(
         "no-taints",
         "TaintToleration is off",
-        "taints or untainted or gains_a_toleration or all_plugins",
+        "taints or untainted or gains_a_toleration or all_plugins or taint-node",
         switched_off("TaintToleration", "multiPoint"),
     ),
     Mutation(
         "no-cordons",
         "NodeUnschedulable is off",
-        "test_taints.py and cordon or uncordoned",
+        "test_taints.py and cordon or uncordoned or cordon-",
         switched_off("NodeUnschedulable", "multiPoint"),
     ),
     Mutation(
         "no-pod-affinity",
         "InterPodAffinity is off",
-        "pod_affinity or other_pods_change or anti_affinity_lifts",
+        "pod_affinity or other_pods_change or anti_affinity_lifts or test_nominated_pods or terminating_pod"
+        " or test_retries and (partner or rival or object or its-kind)",
         switched_off("InterPodAffinity", "multiPoint"),
     ),
     Mutation(
@@ -132,7 +153,7 @@ MUTATIONS = [
     Mutation(
         "no-spreading",
         "PodTopologySpread is off",
-        "topology_spread or skew-gone",
+        "topology_spread or skew- or terminating_pod or in_the_way",
         switched_off("PodTopologySpread", "multiPoint"),
     ),
     Mutation(
@@ -141,6 +162,32 @@ MUTATIONS = [
         "topology_spread and matchLabelKeys",
         admission("pods", drop("spec.topologySpreadConstraints.matchLabelKeys")),
         quick=True,
+    ),
+    Mutation(
+        "no-declared-features",
+        "pods lose the restart rules that need a node's feature",
+        "must_declare",
+        admission("pods", drop("spec.containers.restartPolicyRules")),
+    ),
+    Mutation(
+        "no-resize-status",
+        "pods lose what their kubelet says of a resize",
+        "resized_pod or deferred_resize",
+        admission("pods/status", drop("status.containerStatuses")),
+    ),
+    Mutation(
+        "larger-requests",
+        "every container asks for 300m of CPU",
+        "unset_requests",
+        admission(
+            "pods", change("spec.containers.resources.requests", lambda asked: asked | {"cpu": "300m"})
+        ),
+    ),
+    Mutation(
+        "no-owners",
+        "pods lose their owners",
+        "follows_the_owner",
+        admission("pods", drop("metadata.ownerReferences")),
     ),
     Mutation(
         "no-gates",

@@ -41,7 +41,7 @@ MUTATIONS = [
     Mutation(
         "no-preemption",
         "DefaultPreemption is off",
-        "pod_preemption or preempts_unless",
+        "pod_preemption or preempts_unless or deferred_resize",
         switched_off("DefaultPreemption", "multiPoint"),
         quick=True,
     ),

@@ -99,7 +99,7 @@ MUTATIONS = [
     Mutation(
         "ignored-configuration",
         "a case's own scheduler ignores its configuration",
-        "test_configurations or any_profile",
+        "test_configurations or any_profile or test_extenders or devices_count",
         Method(tamper={"cluster": unconfigured}),
     ),
 ]

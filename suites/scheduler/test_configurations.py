@@ -101,7 +101,7 @@ def test_ignored_resources(sandbox: Sandbox, ignored: Manifest) -> None:
 @pytest.mark.topology_spread
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "ReplicationController"])
 def test_default_spreading_follows_the_owner(sandbox: Sandbox, kind: str) -> None:
-    """Upstream's default constraints spread the pods that a pod's controller selects, over nodes and zones."""
+    """Upstream's default constraints spread the pods of one controller over nodes and zones."""
     owner: Manifest = replica_set("owner", sandbox.pods.completed(pod()), WEB, replicas=0) | {"kind": kind}
     if kind == "ReplicationController":
         owner = owner | {"apiVersion": "v1", "spec": owner["spec"] | {"selector": WEB}}
@@ -122,3 +122,14 @@ def test_default_spreading_follows_the_owner(sandbox: Sandbox, kind: str) -> Non
     sandbox.assert_scores(
         sandbox.schedule(member), {"PodTopologySpread": {crowded: 50, beside: 75, apart: 100}}
     )
+
+
+def test_scores_need_no_preparation(sandbox: Sandbox) -> None:
+    """Plugins that do not depend on `preScore` give the same scores when the profile leaves that step out."""
+    unprepared = listed("NodeAffinity", FIT, BALANCE)
+    sandbox.start_scheduler(
+        {"plugins": {"preScore": {"disabled": unprepared}, "score": {"enabled": listed(NodeAffinity=3)}}}
+    )
+    sandbox.nodes(node(FAST, offers=amounts(4, 1024, 8)), node(offers=amounts(8, 512, 16)))
+    affinity = node_affinity(preferred=[(1, having(FAST))])
+    sandbox.assert_ranking(sandbox.schedule(pod(requests=amounts(1, 256, 3), affinity=affinity)))

@@ -7,7 +7,7 @@ from kubeplace.helpers.devices import Devices, claiming, device
 from kubeplace.helpers.devices import request as asking
 from kubeplace.helpers.errors import ClusterDown, WrongBehaviour
 from kubeplace.helpers.kube.labels import SANDBOX_LABEL, own_key
-from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.objects import container, having, merged, node, pinned, pod
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.profile import BALANCE, FIT
@@ -37,7 +37,7 @@ def cards(number: int, **fields: object) -> list[Manifest]:
 def test_extended_resource(
     sandbox: Sandbox, devices: Devices, main: list[int], init: list[int], sidecar: int | None, needed: int
 ) -> None:
-    """A request for a class's extended resource gets a claim, for the most devices that the pod needs at once."""
+    """Asking for a class's extended resource makes a claim, for the most devices needed at once."""
     resource = own_key(f"card-of-{sandbox.name}")
     short, enough = sandbox.nodes(node(), node())
     devices.add_class(extendedResourceName=resource)
@@ -87,6 +87,26 @@ def test_device_plugin_or_class(sandbox: Sandbox, devices: Devices) -> None:
 
 
 @extended
+@pytest.mark.queueing
+@pytest.mark.since("1.36", "a class that comes to stand for a resource ends a pod's wait")
+@pytest.mark.parametrize("how", ["class-arrives", "class-changed"])
+def test_placed_once_a_class_has_the_resource(sandbox: Sandbox, devices: Devices, how: str) -> None:
+    """A pod whose extended resource no node offers is placed once a device class stands for it."""
+    resource = own_key(f"card-of-{sandbox.name}")
+    [only] = sandbox.nodes(node())
+    devices.publish(only, *cards(1))
+    plain = devices.add_class("plain")
+    waiting = sandbox.schedule(pod(requests={resource: "1"}))
+    sandbox.assert_pending(waiting, f"Insufficient {resource}")
+    sandbox.api.patch(path_of(plain), {"metadata": {"labels": {"seen": "yes"}}})  # which is of no help
+    if how == "class-arrives":
+        devices.add_class(extendedResourceName=resource)
+    else:
+        sandbox.api.patch(path_of(plain), {"spec": {"extendedResourceName": resource}})
+    assert sandbox.wait_until_bound(waiting.name).node == only
+
+
+@extended
 @pytest.mark.since("1.35", "devices count in the resource scores")
 @pytest.mark.needs(Need.OWN_SCHEDULER)
 def test_devices_count_in_resource_scores(sandbox: Sandbox, devices: Devices) -> None:
@@ -118,7 +138,7 @@ BALANCE_CRASH = Defect(
 @pytest.mark.since("1.35", "devices count in the resource scores")
 @pytest.mark.needs(Need.OWN_SCHEDULER)
 def test_devices_count_in_balance(request: pytest.FixtureRequest, sandbox: Sandbox, devices: Devices) -> None:
-    """With an extended resource among those to balance, the node whose devices keep pace with its CPU wins."""
+    """If an extended resource is to be balanced, the node whose devices keep pace with its CPU wins."""
     resource = own_key(f"card-of-{sandbox.name}")
     stop = sandbox.start_scheduler(
         {"pluginConfig": [{"name": BALANCE, "args": {"resources": [{"name": "cpu"}, {"name": resource}]}}]}
@@ -180,7 +200,7 @@ def test_device_takes_the_nodes_cpu(
 
 @allocatable
 def test_mapped_device_is_not_shared(sandbox: Sandbox, devices: Devices) -> None:
-    """A claim that stands for CPUs serves one pod, whose request for the whole pod must cover them."""
+    """A claim that stands for CPUs serves one pod, whose overall request and limit must cover them."""
     [only] = sandbox.nodes(declaring("100"))
     devices.add_class()
     devices.publish(
@@ -189,10 +209,15 @@ def test_mapped_device_is_not_shared(sandbox: Sandbox, devices: Devices) -> None
     devices.add_claim("claim")
     devices.confirm()
 
-    def whole(cpus: str) -> Manifest:
-        own = container(resources={"claims": [{"name": "claim"}]})
-        return claiming("claim", containers=[own], resources={"requests": {"cpu": cpus}})
+    def whole(cpus: str, limit: str = "30") -> Manifest:
+        own = container(
+            resources={"claims": [{"name": "claim"}], "requests": {"cpu": "0"}, "limits": {"cpu": "10"}}
+        )
+        return claiming(
+            "claim", containers=[own], resources={"requests": {"cpu": cpus}, "limits": {"cpu": limit}}
+        )
 
-    sandbox.assert_pending(sandbox.ask_each({only: whole("19")})[only], "insufficient to cover")
+    for kind, manifest in (("request", whole("19")), ("limit", whole("20", "29"))):
+        sandbox.assert_pending(sandbox.ask_each({only: manifest})[only], f"pod level {kind} for cpu")
     assert sandbox.schedule(whole("20")).node == only
     sandbox.assert_pending(sandbox.schedule(whole("20")), "cannot be shared")

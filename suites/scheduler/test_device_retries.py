@@ -78,7 +78,7 @@ def device_in_use(sandbox: Sandbox, devices: Devices, name: str) -> Remedy:
     ],
 )
 def test_retried_once_devices_change(sandbox: Sandbox, devices: Devices, obstacle: Obstacle) -> None:
-    """A pod that finds no device is placed once a class, a slice, a node or another claim changes to suit it."""
+    """A pod that finds no device is placed once a class, a slice, a node or another claim suits it."""
     [only] = sandbox.nodes(node())
     remedy = obstacle(sandbox, devices, only)
     claim = devices.add_claim("claim")

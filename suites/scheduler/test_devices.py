@@ -156,7 +156,7 @@ def test_allocation(
 
 @pytest.mark.since("1.35", "an earlier choice in a prioritized list scores more")
 def test_earlier_choice_scores_more(sandbox: Sandbox, devices: Devices) -> None:
-    """A node scores 8 for a list's first choice and one less for each later one, rescaled so the best gets 100."""
+    """A node scores 8 for a list's first choice and one less for each later one; the best gets 100."""
     if not sandbox.cluster.profile.is_stock_for("DynamicResources"):
         raise Unavailable(
             "needs a profile that leaves DynamicResources' score, and what it competes with, alone"

@@ -6,9 +6,10 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.devices import Devices, claiming, device
 from kubeplace.helpers.gangs import Gangs
 from kubeplace.helpers.kube.manifests import Manifest, path_of
-from kubeplace.helpers.objects import near, node, pod, pod_affinity, slots
-from kubeplace.helpers.preemption import Contest
+from kubeplace.helpers.objects import named, near, node, pod, pod_affinity, slots
+from kubeplace.helpers.preemption import Contest, is_spared
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.util.deadlines import RETRY
 
 pytestmark = [
     pytest.mark.gangs,
@@ -93,7 +94,7 @@ def add_ranked(gangs: Gangs, name: str, member: Manifest, size: int, **spec: obj
 def test_gang_preempts_as_one(
     sandbox: Sandbox, gangs: Gangs, layout: list[list[int]], victims: set[str]
 ) -> None:
-    """A gang preempts lower pods if that lets all of it in, sparing the highest that can stay, or else none."""
+    """A gang preempts lower pods if that lets all of it in, and spares the highest that can stay."""
     contest = Contest(sandbox)
     nodes = sandbox.nodes(*(node(offers=slots(len(priorities))) for priorities in layout))
     for number, priorities in enumerate(layout):
@@ -106,6 +107,40 @@ def test_gang_preempts_as_one(
     else:
         gangs.assert_refused(members)
     assert contest.victims() == victims
+
+
+@pytest.mark.preemption
+@pytest.mark.needs(Need.CONTROLLERS)
+def test_gang_spares_what_a_budget_guards(sandbox: Sandbox, gangs: Gangs) -> None:
+    """A gang preempts a pod of higher priority before one whose disruption budget has no room."""
+    contest = Contest(sandbox)
+    [only] = sandbox.nodes(node(offers=slots(2)))
+    contest.add_running_pod("guarded", contest.pod(LOW, labels=CREW), only)
+    contest.add_running_pod("other", contest.pod(MEDIUM), only)
+    contest.add_pdb(CREW, healthy=1, keep=1)
+    assert gangs.wait_until_bound(add_ranked(gangs, "gang", contest.pod(HIGH), 1)) == [only]
+    assert contest.victims() == {"other"}
+
+
+@pytest.mark.preemption
+def test_gang_keeps_its_nomination(sandbox: Sandbox, gangs: Gangs) -> None:
+    """While its victim stops, a gang is nominated to the node, and preempts nobody else."""
+    contest = Contest(sandbox)
+    [first] = sandbox.nodes(node(offers=slots(2)))
+    victim = contest.add_running_pod(
+        "victim", contest.pod(MEDIUM, 2, terminationGracePeriodSeconds=3600), first
+    )
+    sandbox.settle()
+    members = add_ranked(gangs, "gang", contest.pod(HIGH), 2)
+    contest.wait_for_victims(["victim"], 1)
+    for name in members:
+        sandbox.pods.until(name, lambda seen: seen.nominated == first, "the gang to be nominated", RETRY)
+    [second] = sandbox.nodes(node())
+    sandbox.put([(second, named(contest.pod(LOW, 2), "cheaper"))])
+    sandbox.synthetic.update(second, {"status": {"capacity": slots(2), "allocatable": slots(2)}})
+    assert (gangs.nodes_of(members), is_spared(sandbox.pods.watch.current()["cheaper"])) == ([], True)
+    sandbox.pods.delete(victim)
+    assert gangs.wait_until_bound(members) == [first] * 2
 
 
 @pytest.mark.preemption
@@ -149,7 +184,7 @@ def test_members_share_a_claim(sandbox: Sandbox, gangs: Gangs, devices: Devices)
 @pytest.mark.needs(Need.CONTROLLERS)
 @pytest.mark.feature_gate("DRAWorkloadResourceClaims", since="1.36")
 def test_claim_is_reserved_for_the_group(sandbox: Sandbox, gangs: Gangs, devices: Devices) -> None:
-    """A claim that the group names too is reserved once, for the group, and given up if no member can use it."""
+    """A claim that the group names too is reserved once, for the group, and given up when out of reach."""
     closed, open_ = sandbox.nodes(node(offers=slots(2)), node(offers=slots(0)))
     devices.add_class()
     devices.publish(closed, device("first"))
@@ -175,6 +210,16 @@ def test_gang_stays_in_one_domain(sandbox: Sandbox, gangs: Gangs) -> None:
     _, *together = sandbox.nodes(*racks)
     gangs.add_group("gang", 2, schedulingConstraints={"topology": [{"key": "rack"}]})
     assert gangs.wait_until_bound(gangs.submit("gang", MEMBER, MEMBER)) == together
+
+
+@pytest.mark.feature_gate("TopologyAwareWorkloadScheduling", since="1.36")
+def test_gang_goes_to_the_fuller_domain(sandbox: Sandbox, gangs: Gangs) -> None:
+    """Of the domains that have room for a gang, it gets the one that it leaves fullest."""
+    _, snug, _ = sandbox.nodes(
+        *(node({"rack": str(cpus)}, offers={"cpu": str(cpus)}) for cpus in (200, 100, 400))
+    )
+    gangs.add_group("gang", 2, schedulingConstraints={"topology": [{"key": "rack"}]})
+    assert gangs.wait_until_bound(gangs.submit("gang", *[pod(requests={"cpu": "40"})] * 2)) == [snug] * 2
 
 
 WORKLOAD = {"workloadRef": {"workloadName": "job", "templateName": "part"}}
@@ -203,3 +248,25 @@ def test_gang_of_gangs(sandbox: Sandbox, gangs: Gangs, last: str) -> None:
     else:
         nodes += sandbox.nodes(node(offers=slots(1)))
     assert sorted({*gangs.wait_until_bound(members)}) == nodes
+
+
+@composite
+@pytest.mark.preemption
+def test_composite_is_preempted_whole(sandbox: Sandbox, gangs: Gangs) -> None:
+    """Under a composite's `disruptionMode: all`, preempting one pod takes those of all its groups."""
+    contest = Contest(sandbox)
+    sandbox.nodes(*[node(offers=slots(1))] * 2)
+    member = contest.pod(LOW)
+    shared: Manifest = {
+        **WORKLOAD,
+        "disruptionMode": {"all": {}},
+        "priorityClassName": member["spec"]["priorityClassName"],
+    }
+    gangs.add_composite("root", 2, **shared)
+    members = []
+    for name in ("leader", "worker"):
+        gangs.add_group(name, 1, parentCompositePodGroupName="root", **shared)
+        members += gangs.submit(name, member)
+    gangs.wait_until_bound(members)
+    assert contest.outcome(contest.pod(HIGH)).node
+    contest.wait_for_victims(members, 2)

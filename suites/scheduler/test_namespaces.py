@@ -57,7 +57,7 @@ def assert_comes_to_admit(sandbox: Sandbox, manifest: Manifest, nodes: set[str])
 def test_term_sees_its_namespaces(
     sandbox: Sandbox, other: Sandbox, kind: str, counted: str, anti: bool
 ) -> None:
-    """A term sees the pods of the namespaces that it lists or selects, or else only those of the pod's own."""
+    """A term sees the pods of the namespaces that it lists or selects, or else those of the pod's own."""
     nodes = dict(zip(("ours", "theirs", "empty"), sandbox.nodes(node(), node(), node()), strict=True))
     sandbox.place(pod(DB), nodes["ours"])
     put_foreign(sandbox, other, pod(DB), nodes["theirs"])

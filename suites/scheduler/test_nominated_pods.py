@@ -58,7 +58,7 @@ def test_victims_follow_the_filters(
     preemptor: Manifest,
     victims: set[str] | None,
 ) -> None:
-    """A pod preempts just those that keep it off a node, never on another node, and never its only partners."""
+    """A pod preempts just those that keep it off a node, never on another node, nor its only partners."""
     contest = Contest(sandbox)
     # Only the first has slots. The second shares its rack, and the third is an empty one.
     host, neighbour, _ = sandbox.nodes(

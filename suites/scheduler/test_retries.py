@@ -236,6 +236,15 @@ ROWS = [
         resident=pod(WEB),
         lands_on=-1,
     ),
+    row(
+        "skew-taint-tolerated",
+        [node(A, offers=slots(9)), node(B, offers=slots(9), taints=CLOSED)],
+        spreading(nodeTaintsPolicy="Honor", minDomains=2),
+        SKEWED,
+        tolerates("closed"),
+        resident=pod(WEB),
+        lands_on=1,
+    ),
     row("skew-node-gains-the-key", [node(offers=slots(1))], spreading(), SKEWED, labelled(0, A)),
 ]
 

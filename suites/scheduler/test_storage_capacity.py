@@ -59,7 +59,7 @@ def test_capacity_counts_only_if_the_driver_says_so(sandbox: Sandbox, storage: S
     "dynamic", [pytest.param(True, id="to-provision"), pytest.param(False, id="existing")]
 )
 def test_score_follows_the_share_left(sandbox: Sandbox, storage: Storage, dynamic: bool) -> None:
-    """A node scores the share of its storage that the claim would leave free, and the best one is selected."""
+    """A node scores the share of its storage that the claim would leave free, and the best one wins."""
     tight, roomy = sandbox.nodes(node(A), node(B))
     storage.add_driver(storageCapacity=True)
     storage.add_class(dynamic=dynamic)

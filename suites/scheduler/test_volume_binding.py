@@ -6,8 +6,10 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import Unavailable
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, ZONE, having, node, pinned, pod, rule, slots, term
+from kubeplace.helpers.preemption import Contest, is_spared
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.sandbox.topology import two_domains
+from kubeplace.helpers.util.deadlines import RETRY
 from kubeplace.helpers.volumes import FITS, SELECTED_NODE, Storage, mounting
 from kubeplace.suites.scheduler.marks import Defect
 
@@ -80,7 +82,7 @@ def test_local_volume_goes_by_the_label(
     ],
 )
 def test_zone_labels(sandbox: Sandbox, storage: Storage, labels: dict[str, str], fitting: str) -> None:
-    """A volume's zone and region labels keep its pod off nodes elsewhere, but not off one with no such label."""
+    """A volume's zone and region labels keep its pod off nodes elsewhere, but not off an unlabelled one."""
     one, other = two_domains(sandbox.cluster, [ZONE])
     if one == other:
         raise Unavailable("needs a cluster with no zone or several: a new one would hold up other pods")
@@ -130,7 +132,7 @@ def test_first_consumer_needs_a_suitable_volume(
 def test_first_consumer_gets_the_smallest_volumes(
     sandbox: Sandbox, storage: Storage, racks: list[str]
 ) -> None:
-    """Each claim gets the smallest volume of its own on the pod's node, which the next pod then cannot have."""
+    """Each claim gets the smallest volume of its own on the pod's node, which no later pod can have."""
     storage.add_class()
     for name, gib, terms in (("alone", 3, [A]), ("large", 9, [B]), ("medium", 6, [B]), ("small", 4, [B])):
         storage.add_volume(name, gib, terms=terms)
@@ -188,6 +190,34 @@ def test_failed_provisioning_is_tried_elsewhere(sandbox: Sandbox, storage: Stora
     assert storage.wait_for_selected_node(claim) == racks[1]
     storage.provision(claim, terms=[B])
     assert sandbox.wait_until_bound(name_of(waiting)).node == racks[1]
+
+
+@pytest.mark.slow
+def test_new_volume_must_be_within_reach(sandbox: Sandbox, storage: Storage, racks: list[str]) -> None:
+    """If the driver makes the volume elsewhere than it was asked to, the pod follows the volume."""
+    storage.add_class(dynamic=True, allowedTopologies=allowing("a"))
+    claim = storage.add_claim("data")
+    waiting = name_of(sandbox.submit(mounting("data")))
+    assert storage.wait_for_selected_node(claim) == racks[0]
+    storage.provision(claim, terms=[B])
+    assert sandbox.wait_until_bound(waiting).node == racks[1]
+
+
+@pytest.mark.preemption
+@pytest.mark.since("1.36", "preemption puts a pod that is not yet bound back in the queue")
+def test_preempted_while_it_waits_for_a_volume(sandbox: Sandbox, storage: Storage) -> None:
+    """A pod that holds room while its volume is made gives way to a higher one, and is not deleted."""
+    contest = Contest(sandbox)
+    [only] = sandbox.nodes(node(offers=slots(1)))
+    storage.add_class(dynamic=True)
+    claim = storage.add_claim("data")
+    waiting = sandbox.submit(contest.pod(10, volumes=mounting("data")["spec"]["volumes"]))
+    assert storage.wait_for_selected_node(claim) == only
+    sandbox.pods.until(
+        name_of(waiting), lambda seen: seen.nominated, "the pod to say where it will go", RETRY
+    )
+    assert contest.outcome(contest.pod(20)).node == only
+    assert is_spared(sandbox.wait_until_refused(name_of(waiting), "Insufficient").pod)
 
 
 ROOM_KEPT = Defect(

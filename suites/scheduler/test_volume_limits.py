@@ -106,7 +106,7 @@ def test_migrated_volumes_count(sandbox: Sandbox, storage: Storage) -> None:
 
 @pytest.mark.needs(Need.DISPOSABLE)
 def test_migrated_volume_follows_the_drivers_topology(sandbox: Sandbox, storage: Storage) -> None:
-    """On a node that has migrated its plugin, an in-tree volume's zone is matched by the driver's own label."""
+    """On a node that has migrated its plugin, an in-tree volume's zone is matched by the driver's label."""
     own_label = f"topology.{EBS_DRIVER}/zone"
     inside, outside = sandbox.nodes(node({own_label: "a"}), node({own_label: "b"}))
     for name in (inside, outside):

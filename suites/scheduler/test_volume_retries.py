@@ -8,7 +8,9 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.objects import ZONE, having, node
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.util.deadlines import RETRY
 from kubeplace.helpers.volumes import Storage, mounting
+from kubeplace.suites.scheduler.marks import Defect
 
 pytestmark = [
     pytest.mark.volumes,
@@ -73,6 +75,12 @@ def little_capacity(sandbox: Sandbox, storage: Storage, name: str) -> Remedy:
     no_capacity(sandbox, storage, name)
     little = storage.add_capacity("little", RACK, capacity="4Gi")
     return lambda: storage.change(little, {"capacity": "5Gi"})
+
+
+def capacity_checked(sandbox: Sandbox, storage: Storage, name: str) -> Remedy:
+    no_capacity(sandbox, storage, name)
+    driver = next(created for created in sandbox.created if created["kind"] == "CSIDriver")
+    return lambda: storage.change(driver, {"spec": {"storageCapacity": False}})
 
 
 def claim_in_use(sandbox: Sandbox, storage: Storage, name: str) -> Remedy:
@@ -143,3 +151,39 @@ def test_retried_once_storage_changes(
     storage.add_unrelated(only)
     remedy()
     assert storage.wait_for_node(waiting.name, "data") == only
+
+
+UNHEEDED_DRIVER = Defect(
+    "kube-scheduler does not retry a pod when its claim's driver stops reporting capacity", "1.32-1.37"
+)
+
+
+def test_retried_once_capacity_no_longer_counts(
+    request: pytest.FixtureRequest, sandbox: Sandbox, storage: Storage
+) -> None:
+    """A pod that finds no storage capacity gets a node once its driver turns `storageCapacity` off."""
+    UNHEEDED_DRIVER.skip_if_hidden(sandbox)
+    [only] = sandbox.nodes(node(RACK))
+    remedy = capacity_checked(sandbox, storage, only)
+    storage.assert_answers(mounting("data"), {only: "free storage"})
+    waiting = sandbox.schedule(mounting("data"))
+    sandbox.assert_pending(waiting, "free storage")
+    remedy()
+    with UNHEEDED_DRIVER.as_a_timeout(request, sandbox, RETRY) as deadline:
+        assert storage.wait_for_node(waiting.name, "data", deadline) == only
+
+
+@pytest.mark.needs(Need.DISPOSABLE)
+def test_retried_once_the_node_has_migrated(sandbox: Sandbox, storage: Storage) -> None:
+    """A pod whose in-tree volume names a zone is placed once a node with only the driver's label migrates."""
+    [only] = sandbox.nodes(node({"topology.gke.io/zone": "a"}))
+    installed = storage.install_driver(only, 9, "pd.csi.storage.gke.io")
+    storage.add_bound_claim(
+        "data", csi=None, terms=[having({ZONE: "a"})], gcePersistentDisk={"pdName": "disk"}
+    )
+    storage.assert_answers(mounting("data"), {only: "affinity conflict|Volume's node affinity"})
+    waiting = sandbox.schedule(mounting("data"))
+    assert waiting.node is None
+    for annotation in ("kubeplace.test/unrelated", "storage.alpha.kubernetes.io/migrated-plugins"):
+        storage.change(installed, {"metadata": {"annotations": {annotation: "kubernetes.io/gce-pd"}}})
+    assert sandbox.wait_until_bound(waiting.name).node == only
