@@ -80,7 +80,7 @@ def add_run_options(add: AddOption) -> None:
     add(
         "--allow-synthetic-nodes",
         action="store_true",
-        help="consent to create Node objects, and priority and runtime classes, in an existing cluster",
+        help="consent to create Node objects, and cluster-wide classes and volumes, in an existing cluster",
     )
     add(
         "--node-selector",

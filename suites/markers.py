@@ -31,6 +31,7 @@ OTHERS = frozendict(
         "core": "one of the 27 cases re-created from upstream",
         "conformance": "covers one of upstream's eleven sig-scheduling conformance tests",
         "portable": "holds for any scheduler: it checks only what the API promises",
+        "local_only": "starts a scheduler of its own, or on some releases needs an otherwise idle cluster",
         "generated": "compares the scheduler with a reference model on generated input; see --examples",
         "preemption": "preemption of either kind: pods, or Karmada policies",
         "windows": "runs on Windows nodes",

@@ -102,6 +102,26 @@ jobs:
           name: report-generated
           path: report
 
+  gates:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v7
+      - uses: ./.github/actions/set-up
+        with:
+          cache: gates
+      - name: Run and prove the cases that need gates, on the newest release
+        run: |
+          newest=$(.github/list-releases | jq -r last)
+          options=(--kubernetes-version="$newest" --feature-gates="$(.github/list-gates)")
+          kubeplace run "${options[@]}" -m feature_gate --require=feature_gate --report-dir=report
+          kubeplace prove "${options[@]}" -k feature_gate
+      - if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: report-gates
+          path: report
+
   prove:
     name: prove ${{ matrix.target }} ${{ matrix.version }}
     needs: releases

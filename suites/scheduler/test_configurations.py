@@ -8,7 +8,11 @@ from kubeplace.helpers.objects import SLOT, ZONE, having, merged, node, node_aff
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.profile import BALANCE, FIT, SHAPED
 
-pytestmark = [pytest.mark.profiles, pytest.mark.needs(Need.SYNTHETIC_NODES, Need.OWN_SCHEDULER)]
+pytestmark = [
+    pytest.mark.profiles,
+    pytest.mark.local_only,
+    pytest.mark.needs(Need.SYNTHETIC_NODES, Need.OWN_SCHEDULER),
+]
 
 FAST, WEB = {"disk": "ssd"}, {"app": "web"}
 WEIGHTED = [{"name": SLOT, "weight": 5}, {"name": "memory", "weight": 1}, {"name": "cpu", "weight": 3}]

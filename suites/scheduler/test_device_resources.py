@@ -108,6 +108,7 @@ def test_placed_once_a_class_has_the_resource(sandbox: Sandbox, devices: Devices
 
 @extended
 @pytest.mark.since("1.35", "devices count in the resource scores")
+@pytest.mark.local_only
 @pytest.mark.needs(Need.OWN_SCHEDULER)
 def test_devices_count_in_resource_scores(sandbox: Sandbox, devices: Devices) -> None:
     """For a scored extended resource, a node's devices are its capacity, and the allocated ones its use."""
@@ -136,6 +137,7 @@ BALANCE_CRASH = Defect(
 
 @extended
 @pytest.mark.since("1.35", "devices count in the resource scores")
+@pytest.mark.local_only
 @pytest.mark.needs(Need.OWN_SCHEDULER)
 def test_devices_count_in_balance(request: pytest.FixtureRequest, sandbox: Sandbox, devices: Devices) -> None:
     """If an extended resource is to be balanced, the node whose devices keep pace with its CPU wins."""

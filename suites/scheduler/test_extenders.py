@@ -11,7 +11,11 @@ from kubeplace.helpers.preemption import Contest
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.extender import ExtenderServer
 
-pytestmark = [pytest.mark.profiles, pytest.mark.needs(Need.SYNTHETIC_NODES, Need.OWN_SCHEDULER)]
+pytestmark = [
+    pytest.mark.profiles,
+    pytest.mark.local_only,
+    pytest.mark.needs(Need.SYNTHETIC_NODES, Need.OWN_SCHEDULER),
+]
 
 # The extenders favour the second node, which the scheduler itself would not choose.
 SECOND = "-node-2"

@@ -147,6 +147,7 @@ def test_all_plugins_match_the_models(explorer: Explorer) -> None:
 
 
 @pytest.mark.profiles
+@pytest.mark.local_only
 @pytest.mark.needs(Need.OWN_SCHEDULER)
 def test_any_profile_matches_the_models(explorer: Explorer) -> None:
     """For any weights and plugin arguments, kube-scheduler does what the reference models say."""

@@ -135,6 +135,7 @@ UNHEEDED_NOMINEE = Defect(
         pytest.param(IS_WEB, SPREADS, "spread", id="spread"),
     ],
 )
+@pytest.mark.local_only
 def test_nominated_pod_is_in_the_way(
     request: pytest.FixtureRequest,
     sandbox: Sandbox,

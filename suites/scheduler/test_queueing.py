@@ -167,6 +167,7 @@ NO_RETRY = "kube-scheduler does not retry a pod"
             relabel,
             Defect(f"{NO_RETRY} when the pod that it avoids is relabelled", "1.29-1.31"),
             id="rival-relabelled",
+            marks=pytest.mark.local_only,
         ),
     ],
 )

@@ -124,6 +124,7 @@ def test_pod_with_no_requests_goes_to_the_emptier_node(
     assert decision.scores(BALANCE) == {}
 
 
+@pytest.mark.local_only
 @pytest.mark.needs(Need.OWN_SCHEDULER)
 def test_unset_requests_count_as_the_defaults(sandbox: Sandbox) -> None:
     """For NodeResourcesFit's score, each container with no request counts as 100m of CPU and 200 MiB."""

@@ -116,7 +116,17 @@ def row(
     lands_on: int = 0,
     defect: Defect | None = None,
 ) -> object:
-    return pytest.param(nodes, resident, manifest, reason, change, lands_on, defect, id=name)
+    return pytest.param(
+        nodes,
+        resident,
+        manifest,
+        reason,
+        change,
+        lands_on,
+        defect,
+        id=name,
+        marks=[pytest.mark.local_only] if defect else [],
+    )
 
 
 TWO_RACKS = [node(A, offers=slots(9)), node(B)]
@@ -125,6 +135,8 @@ NOT_IN_A_RACK = pod(affinity=node_affinity(required=[term(rule(RACK, "DoesNotExi
 UNHEEDED_NODE = Defect(
     f"{NO_RETRY} that another's anti-affinity keeps out when a node joins or is relabelled", "1.32-1.37"
 )
+UNHEEDED_PEER = Defect(f"{NO_RETRY} when a pod that it spreads with comes or is relabelled", "1.29-1.29")
+UNHEEDED_DOMAIN = Defect(f"{NO_RETRY} when a node that it cannot use changes the skew", "1.29-1.31")
 ROWS = [
     row("selector-node-joins", [node()], pod(nodeSelector=A), "selector", joins(node(A)), lands_on=-1),
     row("affinity-label-removed", [node(A)], NOT_IN_A_RACK, "selector", labelled(0, {RACK: None})),
@@ -214,11 +226,43 @@ ROWS = [
         resident=without(WEB),
         defect=Defect(f"{NO_RETRY} that is relabelled out of another's anti-affinity", "1.32-1.35"),
     ),
-    row("skew-peer-arrives", TWO_RACKS, spreading(), SKEWED, arrives(1, pod(WEB)), resident=pod(WEB)),
-    row("skew-peer-relabelled", TWO_RACKS, spreading(), SKEWED, resident_becomes(DB), resident=pod(WEB)),
+    row(
+        "skew-peer-arrives",
+        TWO_RACKS,
+        spreading(),
+        SKEWED,
+        arrives(1, pod(WEB)),
+        resident=pod(WEB),
+        defect=UNHEEDED_PEER,
+    ),
+    row(
+        "skew-peer-relabelled",
+        TWO_RACKS,
+        spreading(),
+        SKEWED,
+        resident_becomes(DB),
+        resident=pod(WEB),
+        defect=UNHEEDED_PEER,
+    ),
     row("skew-pod-relabelled", TWO_RACKS, spreading(), SKEWED, pod_becomes(DB), resident=pod(WEB)),
-    row("skew-domain-leaves", TWO_RACKS, spreading(), SKEWED, leaves(1), resident=pod(WEB)),
-    row("skew-domains-merge", TWO_RACKS, spreading(), SKEWED, labelled(1, A), resident=pod(WEB)),
+    row(
+        "skew-domain-leaves",
+        TWO_RACKS,
+        spreading(),
+        SKEWED,
+        leaves(1),
+        resident=pod(WEB),
+        defect=UNHEEDED_DOMAIN,
+    ),
+    row(
+        "skew-domains-merge",
+        TWO_RACKS,
+        spreading(),
+        SKEWED,
+        labelled(1, A),
+        resident=pod(WEB),
+        defect=UNHEEDED_DOMAIN,
+    ),
     row(
         "skew-domain-tainted",
         TWO_RACKS,
@@ -226,6 +270,7 @@ ROWS = [
         SKEWED,
         patched(1, {"spec": {"taints": CLOSED}}),
         resident=pod(WEB),
+        defect=UNHEEDED_DOMAIN,
     ),
     row(
         "skew-node-joins",

@@ -158,6 +158,7 @@ UNHEEDED_DRIVER = Defect(
 )
 
 
+@pytest.mark.local_only
 def test_retried_once_capacity_no_longer_counts(
     request: pytest.FixtureRequest, sandbox: Sandbox, storage: Storage
 ) -> None:

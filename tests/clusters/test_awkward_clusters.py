@@ -53,7 +53,9 @@ def sandbox(cluster):
 @pytest.mark.nightly
 def test_the_whole_suite_fails_nothing_and_harms_nobody(kubeplace, tmp_path):
     with closing(TenantsCluster(tmp_path)) as theirs:
-        kubeconfig = theirs.user("everything", "basic", "synthetic-nodes", "descheduler")
+        kubeconfig = theirs.user(
+            "everything", "basic", "synthetic-nodes", "descheduler", "workloads", "volumes", "devices"
+        )
         api, theirs.before = theirs.api, theirs.snapshot()
         with (
             awkward.default_limits(api),
