@@ -56,11 +56,15 @@ class Defect:
 
     @contextmanager
     def as_a_timeout(
-        self, request: pytest.FixtureRequest, sandbox: Sandbox, usual: Deadline
+        self,
+        request: pytest.FixtureRequest,
+        sandbox: Sandbox,
+        usual: Deadline,
+        short: Deadline = KNOWN_DEFECT,
     ) -> Iterator[Deadline]:
         """For a defect by which something never happens. Where it is expected, the wait is short."""
         try:
-            yield KNOWN_DEFECT if self.affects(sandbox.cluster.release) else usual
+            yield short if self.affects(sandbox.cluster.release) else usual
         except WrongBehaviour:
             self.check(request, sandbox, seen=True)
             raise

@@ -137,6 +137,7 @@ UNHEEDED_NODE = Defect(
 )
 UNHEEDED_PEER = Defect(f"{NO_RETRY} when a pod that it spreads with comes or is relabelled", "1.29-1.29")
 UNHEEDED_DOMAIN = Defect(f"{NO_RETRY} when a node that it cannot use changes the skew", "1.29-1.31")
+UNHEEDED_KEYLESS_NODE = Defect(f"{NO_RETRY} with anti-affinity for a node outside every domain", "1.32-1.32")
 ROWS = [
     row("selector-node-joins", [node()], pod(nodeSelector=A), "selector", joins(node(A)), lands_on=-1),
     row("affinity-label-removed", [node(A)], NOT_IN_A_RACK, "selector", labelled(0, {RACK: None})),
@@ -193,10 +194,17 @@ ROWS = [
         AVOIDED,
         joins(node()),
         resident=pod(DB),
+        defect=UNHEEDED_KEYLESS_NODE,
         lands_on=-1,
     ),
     row(
-        "rival-loses-its-domain", [node(A)], without(DB), AVOIDED, labelled(0, {RACK: None}), resident=pod(DB)
+        "rival-loses-its-domain",
+        [node(A)],
+        without(DB),
+        AVOIDED,
+        labelled(0, {RACK: None}),
+        resident=pod(DB),
+        defect=UNHEEDED_KEYLESS_NODE,
     ),
     row(
         "objector-loses-its-domain",

@@ -68,6 +68,8 @@ def test_local_volume_goes_by_the_label(
     sandbox.synthetic.update(host, {"metadata": {"labels": {HOSTNAME: label}}})
     terms = [term(rule(HOSTNAME, "In", label)), term(rule(HOSTNAME, "In", other), rule("rack", "Exists"))]
     storage.add_bound_claim("data", terms=terms, csi=None, local={"path": "/mnt/data"})
+    storage.add_bound_claim("later")  # once the scheduler knows this one, it knows both
+    storage.assert_answers(mounting("later"), {other: FITS})
     pending = name_of(sandbox.submit(mounting("data")))
     assert HOST_NAME_FOR_NODE_NAME.wait_until_bound(request, sandbox, pending).node == host
 

@@ -1,6 +1,7 @@
 """A pod that its volumes keep pending is placed once the obstacle goes, whichever object that takes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,7 +9,7 @@ from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.objects import ZONE, having, node
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.util.deadlines import RETRY
+from kubeplace.helpers.util.deadlines import NEW_OBJECT, RETRY
 from kubeplace.helpers.volumes import Storage, mounting
 from kubeplace.suites.scheduler.marks import Defect
 
@@ -23,6 +24,9 @@ type Obstacle = Callable[[Sandbox, Storage, str], Remedy]
 """Keeps a pod with the claim `data` off the node, and returns what would end that."""
 
 RACK = {"rack": "a"}
+STALE_RETRY = Defect(
+    "kube-scheduler now and then retries a pod before its cache has the new volume", "1.29-1.34"
+)
 
 
 def no_claim(_: Sandbox, storage: Storage, __: str) -> Remedy:
@@ -140,7 +144,7 @@ def low_limit(_: Sandbox, storage: Storage, name: str) -> Remedy:
     ],
 )
 def test_retried_once_storage_changes(
-    sandbox: Sandbox, storage: Storage, obstacle: Obstacle, reason: str
+    request: pytest.FixtureRequest, sandbox: Sandbox, storage: Storage, obstacle: Obstacle, reason: str
 ) -> None:
     """A pod that its volumes keep pending gets a node once the claim, volume, class or node suits it."""
     [only] = sandbox.nodes(node(RACK))
@@ -150,7 +154,13 @@ def test_retried_once_storage_changes(
     assert waiting.node is None
     storage.add_unrelated(only)
     remedy()
-    assert storage.wait_for_node(waiting.name, "data") == only
+    racy = obstacle in (no_claim, unbound_claim, no_volume)
+    with (
+        STALE_RETRY.as_a_timeout(request, sandbox, RETRY, NEW_OBJECT)
+        if racy
+        else nullcontext(RETRY) as deadline
+    ):
+        assert storage.wait_for_node(waiting.name, "data", deadline) == only
 
 
 UNHEEDED_DRIVER = Defect(
