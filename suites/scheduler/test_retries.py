@@ -135,7 +135,7 @@ NOT_IN_A_RACK = pod(affinity=node_affinity(required=[term(rule(RACK, "DoesNotExi
 UNHEEDED_NODE = Defect(
     f"{NO_RETRY} that another's anti-affinity keeps out when a node joins or is relabelled", "1.32-1.37"
 )
-UNHEEDED_PEER = Defect(f"{NO_RETRY} when a pod that it spreads with comes or is relabelled", "1.29-1.29")
+UNHEEDED_PEER = Defect(f"{NO_RETRY} when a pod that it spreads with comes or is relabelled", "1.29-1.30")
 UNHEEDED_DOMAIN = Defect(f"{NO_RETRY} when a node that it cannot use changes the skew", "1.29-1.31")
 UNHEEDED_KEYLESS_NODE = Defect(f"{NO_RETRY} with anti-affinity for a node outside every domain", "1.32-1.32")
 ROWS = [
