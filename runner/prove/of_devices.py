@@ -48,6 +48,18 @@ MUTATIONS = [
         admission("resourceslices", _strip_devices),
     ),
     Mutation(
+        "no-extended-resources",
+        "device classes lose their extended resource",
+        "class_has_the_resource or count_in_balance",
+        admission("deviceclasses", drop("spec.extendedResourceName")),
+    ),
+    Mutation(
+        "thin-slices",
+        "slices lose all but their first device",
+        "each_device",
+        admission("resourceslices", change("spec.devices", lambda devices: devices[:1])),
+    ),
+    Mutation(
         "no-class-configuration",
         "device classes lose their configuration",
         "configuration_is_passed_on",

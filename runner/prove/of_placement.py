@@ -170,6 +170,12 @@ MUTATIONS = [
         admission("pods", drop("spec.containers.restartPolicyRules")),
     ),
     Mutation(
+        "no-cpu-requests",
+        "pods lose their requests for CPU",
+        "resized_pod or pod_shrinks or needs_no_room",
+        admission("pods", drop("spec.containers.resources.requests.cpu")),
+    ),
+    Mutation(
         "no-resize-status",
         "pods lose what their kubelet says of a resize",
         "resized_pod or deferred_resize",

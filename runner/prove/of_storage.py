@@ -26,7 +26,7 @@ MUTATIONS = [
     Mutation(
         "unreachable-volumes",
         "every volume is given a node affinity that no node meets",
-        "no-affinity and bound_volume or read_write_once_pod or local_volume",
+        "no-affinity and bound_volume or read_write_once_pod or local_volume or claim-arrives",
         admission("persistentvolumes", _confine_volume),
     ),
     Mutation(

@@ -185,6 +185,7 @@ def test_configuration_is_passed_on(sandbox: Sandbox, devices: Devices) -> None:
     pool = devices.publish(only, PLAIN)["spec"]["pool"]["name"]
     devices.add_claim("claim", config=[opaque("claim")])
     placed = sandbox.wait_until_bound(name_of(sandbox.submit(claiming("claim"))))
+    assert devices.allocated("claim") == {"one": {"plain"}}
     status = devices.status("claim")
     written = status["allocation"]["devices"]
     assert [(own["source"], own["opaque"]["parameters"]["mode"]) for own in written["config"]] == [
@@ -247,6 +248,7 @@ def test_each_device_goes_to_one_claim(sandbox: Sandbox, devices: Devices) -> No
     devices.add_template("each")
     devices.confirm()
     answers = [*map(sandbox.pods.answer, [sandbox.submit(claiming(templates=["each"])) for _ in range(4)])]
+    assert sorted(answer.node or "" for answer in answers) == ["", only, only, only]
     claims = [answer.pod["status"]["resourceClaimStatuses"][0]["resourceClaimName"] for answer in answers]
     assert sorted(*devices.allocated(claim).get("one", {"none"}) for claim in claims) == [
         "d0",
@@ -254,7 +256,6 @@ def test_each_device_goes_to_one_claim(sandbox: Sandbox, devices: Devices) -> No
         "d2",
         "none",
     ]
-    assert sorted(answer.node or "" for answer in answers) == ["", only, only, only]
 
 
 def test_only_a_pools_newest_generation_counts(sandbox: Sandbox, devices: Devices) -> None:

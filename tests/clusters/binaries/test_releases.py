@@ -54,9 +54,7 @@ def test_every_listed_release_is_pinned_and_in_the_manual(listed):
     version = f"v{listed.patch}"
     assert pinned_package("kubernetes-server", version) or f"{KUBERNETES.module}@{version}" in pins("go")
     assert f"{KIND.module}@{listed.kind}" in pins("go")
-    assert (
-        f" {listed.patch}" in re.search("means one of .*", (CHECKOUT / "docs/releases.md").read_text())[0]
-    )
+    assert f" {listed.patch}" in re.search("means one of .*", (CHECKOUT / "docs/releases.md").read_text())[0]
 
 
 def test_the_nightly_matrix_is_the_table():
