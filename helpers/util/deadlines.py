@@ -42,8 +42,9 @@ LEASE_EXPIRY = Deadline("lease expiry", 80)
 SCHEDULING = Deadline("scheduling", 60)
 # After five minutes the scheduler tries every pending pod, which would hide a retry that it missed.
 RETRY = Deadline("retry", 60, at_most=240)
-# For what a release is known never to do. It outlasts a pod's first back-off.
-KNOWN_DEFECT = Deadline("known defect", 2)
+# For what a release is known never to do. Up to 1.32, a retry would first wait out a back-off.
+KNOWN_DEFECT = Deadline("known defect", 0.5)
+BACK_OFF = Deadline("back-off", 2)
 # About what a probe pod costs. Giving up is no fault: one is then sent.
 NODE_IN_LOG = Deadline("node in the log", 0.05, at_most=0.05)
 POD_IN_LOG = Deadline("pod in the log", 5)

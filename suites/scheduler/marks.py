@@ -10,7 +10,7 @@ from kubeplace.helpers.errors import KnownDefect, Unavailable, WrongBehaviour
 from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.sandbox import Sandbox
 from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.util.deadlines import KNOWN_DEFECT, RETRY, Deadline
+from kubeplace.helpers.util.deadlines import BACK_OFF, KNOWN_DEFECT, RETRY, Deadline
 
 
 def conformance_marks(file: str, title: str) -> list[pytest.MarkDecorator]:
@@ -60,9 +60,10 @@ class Defect:
         request: pytest.FixtureRequest,
         sandbox: Sandbox,
         usual: Deadline,
-        short: Deadline = KNOWN_DEFECT,
+        short: Deadline | None = None,
     ) -> Iterator[Deadline]:
         """For a defect by which something never happens. Where it is expected, the wait is short."""
+        short = short or (KNOWN_DEFECT if sandbox.cluster.release >= Release(1, 33) else BACK_OFF)
         try:
             yield short if self.affects(sandbox.cluster.release) else usual
         except WrongBehaviour:
