@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import pytest
 
 from kubeplace.helpers.cluster import Need
+from kubeplace.helpers.kube.labels import own_key
 from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.objects import ZONE, having, node
 from kubeplace.helpers.sandbox import Sandbox
@@ -195,6 +196,6 @@ def test_retried_once_the_node_has_migrated(sandbox: Sandbox, storage: Storage) 
     storage.assert_answers(mounting("data"), {only: "affinity conflict|Volume's node affinity"})
     waiting = sandbox.schedule(mounting("data"))
     assert waiting.node is None
-    for annotation in ("kubeplace.test/unrelated", "storage.alpha.kubernetes.io/migrated-plugins"):
+    for annotation in (own_key("unrelated"), "storage.alpha.kubernetes.io/migrated-plugins"):
         storage.change(installed, {"metadata": {"annotations": {annotation: "kubernetes.io/gce-pd"}}})
     assert sandbox.wait_until_bound(waiting.name).node == only

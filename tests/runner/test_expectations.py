@@ -13,7 +13,7 @@ from kubeplace.helpers.scheduler.profile import CONFIG_KIND
 
 from tenants import TenantsCluster, existing
 
-SCORES = "-k", "resource_scores and emptier or test_weights or one-node-matches"
+SCORES = "-k", "resource_scores and (left and emptier) or test_weights or one-node-matches"
 PACKING = {
     "plugins": {"score": {"enabled": [{"name": "NodeResourcesFit", "weight": 5}]}},
     "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}],
