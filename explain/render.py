@@ -1,83 +1,80 @@
-"""A placement in words and tables, and as JSON."""
+"""One pod's result in words and tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from kubeplace.explain.notes import MOST_LISTED, listed
-from kubeplace.explain.result import PodResult
+from kubeplace.explain.result import Outcome, PodResult
 from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.helpers.util.text import aligned, printable
 
 
-def as_json(placement: PodResult) -> dict[str, Any]:
-    pod, winners = placement.to_place.pod, placement.winners
-    scores = {name: _in_order(placement.scores[name]) for name in sorted(placement.scores)}
-    return {
-        "name": pod.name,
-        "namespace": pod.namespace,
-        "node": placement.node,
-        "tied": winners if len(winners) > 1 else [],
-        "decidedBy": _deciding_plugin(placement),
-        "feasible": placement.feasible,
-        "scores": scores,
-        "ruledOut": dict(sorted(placement.ruled_out.items())),
-        "preempted": placement.preempted,
-        "message": placement.decision.message or None,
-    }
-
-
-def as_text(placement: PodResult, most: int | None = MOST_LISTED) -> str:
+def as_text(result: PodResult, most: int | None = MOST_LISTED) -> str:
     """`most` limits each list of nodes."""
-    parts = [_verdict(placement, most), _score_table(placement, most), _ruled_out(placement, most)]
+    heading = "  Ruled out before preemption:" if result.preempted else "  Ruled out:"
+    ruled_out = [heading, *ruled_out_lines(result, most)] if result.ruled_out else []
+    return paragraphs([_verdict(result, most), _score_table(result, most), ruled_out])
+
+
+def paragraphs(parts: Iterable[Iterable[str]]) -> str:
     return "\n\n".join(filter(None, ("\n".join(map(printable, lines)) for lines in parts)))
 
 
-def _deciding_plugin(placement: PodResult) -> str | None:
-    return next(iter(placement.leads), None) if len(placement.winners) == 1 else None
+def deciding_plugin(result: PodResult) -> str | None:
+    return next(iter(result.leads), None) if len(result.winners) == 1 else None
 
 
-def _in_order(scores: dict[str, int]) -> dict[str, int]:
+def in_order(scores: dict[str, int]) -> dict[str, int]:
     return dict(sorted(scores.items(), key=lambda scored: (-DEFAULT_WEIGHTS.get(scored[0], 0), scored[0])))
 
 
-def _verdict(placement: PodResult, most: int | None) -> Iterator[str]:
-    name, node, winners = placement.to_place.pod.full_name, placement.node, placement.winners
-    if node is None:
+def ruled_out_lines(result: PodResult, most: int | None, most_groups: int | None = None) -> Iterator[str]:
+    """The nodes by their reasons. If they are not all shown, the largest groups are."""
+    groups = defaultdict(list)
+    for name, reasons in sorted(result.ruled_out.items()):
+        groups["; ".join(reasons)].append(name)
+    shown = sorted(groups, key=lambda said: -len(groups[said]))[:most_groups] if most_groups else groups
+    for said in shown:
+        yield f"    {listed(groups[said], most)}: {said}"
+    if len(groups) > len(shown):
+        yield f"    and {len(groups) - len(shown):,} more groups of nodes"
+
+
+def _verdict(result: PodResult, most: int | None) -> Iterator[str]:
+    name, node, winners = result.full_name, result.node, result.winners
+    if result.outcome is Outcome.CANNOT_TELL:
+        yield f"{name}: cannot tell."
+        yield from (f"  Supply {what}." for what in result.missing)
+    elif result.outcome is Outcome.NOT_CREATED:
+        yield f"{name} is never created."
+        yield f"  {result.message}"
+    elif node is None:
         yield f"{name} fits nowhere, and stays Pending."
-        yield f"  {placement.decision.message}"
-    elif placement.preempted:
-        yield f"{name} lands on {node}, by preempting {listed(placement.preempted, most)}."
+        yield f"  {result.message}"
+    elif result.outcome is Outcome.REFUSED_BY_KUBELET:
+        yield f"{name} lands on {node}, whose kubelet will refuse it: {result.message}."
+    elif result.preempted:
+        yield f"{name} lands on {node}, by preempting {listed(result.preempted, most)}."
     elif len(winners) > 1:
         yield f"{name} lands on any of {len(winners):,} tied nodes: {listed(winners, most)}."
-        yield f"  They tie at {placement.total(node)}. This time it was {node}."
-    elif (runner_up := placement.runner_up) is None:
+        yield f"  They tie at {result.total(node)}. Here it went to {node}."
+    elif (runner_up := result.runner_up) is None:
         yield f"{name} lands on {node}, the only node that fits, so nothing was scored."
     else:
-        margin = placement.total(node) - placement.total(runner_up)
-        leads = ", ".join(f"{plugin} {lead:+}" for plugin, lead in placement.leads.items())
+        margin = result.total(node) - result.total(runner_up)
+        leads = ", ".join(f"{plugin} {lead:+}" for plugin, lead in result.leads.items())
         yield f"{name} lands on {node}."
-        yield f"  {_deciding_plugin(placement)} decided: it leads {runner_up} by {margin} ({leads})."
+        yield f"  {deciding_plugin(result)} decided: it leads {runner_up} by {margin} ({leads})."
 
 
-def _score_table(placement: PodResult, most: int | None) -> Iterator[str]:
-    if placement.node is None or not placement.scores:
+def _score_table(result: PodResult, most: int | None) -> Iterator[str]:
+    if result.node is None or not result.scores:
         return
-    plugins, ranking = list(_in_order(placement.scores[placement.node])), placement.ranking
+    plugins, ranking = list(in_order(result.scores[result.node])), result.ranking
     rows = [
-        [name, str(placement.total(name)), *(str(placement.scores[name][plugin]) for plugin in plugins)]
+        [name, str(result.total(name)), *(str(result.scores[name][plugin]) for plugin in plugins)]
         for name in ranking[:most]
     ]
     yield from (f"  {line}" for line in aligned([["node", "total", *plugins], *rows]).splitlines())
     if len(ranking) > len(rows):
         yield f"  and {len(ranking) - len(rows):,} more"
-
-
-def _ruled_out(placement: PodResult, most: int | None) -> Iterator[str]:
-    groups = defaultdict(list)
-    for name, reasons in sorted(placement.ruled_out.items()):
-        groups["; ".join(reasons)].append(name)
-    if groups:
-        yield "  Ruled out before preemption:" if placement.preempted else "  Ruled out:"
-    for said, names in groups.items():
-        yield f"    {listed(names, most)}: {said}"

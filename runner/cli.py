@@ -13,12 +13,13 @@ from kubeplace.runner.status import Status
 
 COMMANDS = frozendict(
     run="run the suites; takes pytest's arguments",
-    explain="show where the real scheduler puts a pod among your nodes, and why",
+    explain="show where your pods land and why, or what a drain or a lost node does",
+    snapshot="save what `explain` needs of a live cluster to one file",
     fetch="put every binary in a directory, for --bin-dir on a machine with no network",
     prove="break each behaviour on purpose, and show that its cases fail",
     clean="remove what dead runs left in a cluster",
     diff="show what changed between two reports",
-    rbac="print the least permissions that a run on an existing cluster needs",
+    rbac="print the least permissions that kubeplace needs in an existing cluster",
 )
 
 

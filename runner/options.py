@@ -53,6 +53,18 @@ def add_context_option(add: AddOption) -> None:
     add("--kube-context", metavar="NAME", help="the kubeconfig context (default: the current one)")
 
 
+def add_cluster_options(add: AddOption) -> None:
+    """For a command that reads a cluster only if it is given one of these."""
+    add("--kubeconfig", metavar="FILE", help="read the cluster that this file names")
+    add("--kube-context", metavar="NAME", help="read the cluster of this context")
+
+
+def kubeconfig_from(options: argparse.Namespace) -> Path | None:
+    if options.kube_context == "":
+        raise BadInput("--kube-context was given an empty name")
+    return _path(vars(options), "kubeconfig")
+
+
 def add_timeout_option(add: AddOption) -> None:
     add("--timeout-scale", metavar="N", type=_positive, default=1.0, help="stretch every deadline N times")
 

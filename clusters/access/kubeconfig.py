@@ -45,7 +45,7 @@ _USER = {
     "exec": mapping({"command": str, "args": list[_TEXT], "env": mappings({"name": str, "value": _TEXT})}),
 }
 _SECTIONS: frozendict[str, TypeAdapter[Manifest]] = frozendict(
-    context=TypeAdapter(mapping({"cluster": _TEXT, "user": _TEXT})),
+    context=TypeAdapter(mapping({"cluster": _TEXT, "user": _TEXT, "namespace": _TEXT})),
     cluster=TypeAdapter(mapping(_CLUSTER)),
     user=TypeAdapter(mapping(_USER)),
 )
@@ -56,6 +56,7 @@ class Kubeconfig:
     context: str
     cluster: Manifest
     user: Manifest = field(repr=False)
+    namespace: str = "default"
 
     @classmethod
     def load(cls, file: Path | None, context: str | None = None) -> Self:
@@ -95,7 +96,7 @@ class Kubeconfig:
                 f"the user of context {context!r} in {source} has an auth-provider, whose tokens cannot be "
                 "renewed safely here; use an exec plugin, such as kubelogin for OIDC and Azure"
             )
-        return cls(str(context), cluster, user)
+        return cls(str(context), cluster, user, chosen.get("namespace") or "default")
 
     def save(self, group: ProcessGroup) -> Path:
         """Write this context alone to a private file, for other processes."""

@@ -36,6 +36,7 @@ def start_etcd(group: ProcessGroup, binary: Path) -> None:
             f"--initial-advertise-peer-urls={_ETCD_PEER_URL}",
             f"--initial-cluster=default={_ETCD_PEER_URL}",
             "--unsafe-no-fsync",
+            f"--max-request-bytes={256 << 20}",
             "--heartbeat-interval=10",
             "--election-timeout=50",
         ],

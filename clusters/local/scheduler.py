@@ -1,7 +1,7 @@
 """kube-scheduler as a loopback process, with the user's configuration if there is one."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from kubeplace.clusters.processes import ProcessGroup
@@ -45,7 +45,7 @@ class Scheduler:
         if not given:
             return
         with ProcessGroup() as group:
-            command = self._command(group, group.write("kubeconfig", json.dumps(_NO_SERVER)))
+            command = self.command(group, group.write("kubeconfig", json.dumps(_NO_SERVER)))
             process = group.spawn("kube-scheduler", [*command, "--write-config-to=checked.yaml"], {})
             if not process.ends_within(START_UP.seconds):
                 raise ClusterDown(f"kube-scheduler hung while reading {given}")
@@ -56,11 +56,11 @@ class Scheduler:
         self, group: ProcessGroup, kubeconfig: Path, name: str = "kube-scheduler", /, **overrides: object
     ) -> tuple[ScoreLog, KnownNodes]:
         """`overrides` replace top-level fields of the configuration."""
-        command = self._command(group, kubeconfig, **overrides)
+        command = self.command(group, kubeconfig, **overrides)
         log = group.serve(name, [*command, "--vmodule=schedule_one=10,node_tree=2"]).log
         return ScoreLog(LogFile(log), group.check), KnownNodes(LogFile(log))
 
-    def _command(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> list[str | Path]:
+    def command(self, group: ProcessGroup, kubeconfig: Path, **overrides: object) -> list[str | Path]:
         connection = {
             "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 10000},
             "leaderElection": {"leaderElect": False},
@@ -75,11 +75,13 @@ class LogFile:
     def __init__(self, path: Path) -> None:
         self._path, self._offset = path, 0
 
-    def __call__(self) -> Iterator[str]:
+    def __call__(self) -> list[str]:
+        return self.text().split("\n")[:-1]
+
+    def text(self) -> str:
         with self._path.open("rb") as stream:
             stream.seek(self._offset)
-            for line in stream:
-                if not line.endswith(b"\n"):
-                    return
-                self._offset += len(line)
-                yield line.decode(errors="replace").rstrip()
+            new = stream.read()
+        whole = new[: new.rfind(b"\n") + 1]
+        self._offset += len(whole)
+        return whole.decode(errors="replace")

@@ -12,9 +12,10 @@ from kubeplace.clusters.access.kubeconfig import Kubeconfig
 from kubeplace.clusters.binaries.catalogue import KUBERNETES
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.local.apiserver import READY_BUT_FOR_SYSTEM_CLASSES, ApiServer, Keys, start_etcd
+from kubeplace.clusters.local.controllers import controllers_command
 from kubeplace.clusters.local.scheduler import Scheduler
 from kubeplace.clusters.local.volcano import VOLCANO_BINARIES, start_volcano
-from kubeplace.clusters.settings import Settings, gates_flag
+from kubeplace.clusters.settings import Settings
 from kubeplace.clusters.target import Target
 from kubeplace.helpers.cluster import Cluster, Need
 from kubeplace.helpers.kube.client import Api, unless
@@ -111,19 +112,9 @@ class LocalTarget(Target):
         # It would ask for itself, but only once a second.
         self.apiserver.wait_until_serving("/healthz")
         is_first = "kube-controller-manager" not in self.group.services
-        self.group.serve(
-            "kube-controller-manager" if is_first else f"kube-controller-manager-{controllers[0]}",
-            [
-                self.binaries.path("kube-controller-manager"),
-                f"--kubeconfig={self.apiserver.kubeconfig}",
-                f"--controllers={','.join(controllers)}",
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--kube-api-qps=1000",
-                "--kube-api-burst=2000",
-                *gates_flag(self.settings.feature_gates),
-            ],
-        )
+        name = "kube-controller-manager" if is_first else f"kube-controller-manager-{controllers[0]}"
+        binary = self.binaries.path("kube-controller-manager")
+        self.group.serve(name, controllers_command(binary, self.apiserver, controllers, self.settings))
 
     @override
     def logs(self) -> dict[str, str]:

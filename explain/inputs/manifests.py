@@ -14,6 +14,7 @@ import yaml
 from pydantic import TypeAdapter
 
 from kubeplace.explain.inputs.documents import Document, decimal_number, parse
+from kubeplace.explain.inputs.kinds import KINDS, WORKLOADS
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import MIB
@@ -23,25 +24,18 @@ from kubeplace.helpers.util.validation import Place, mapping, mappings, validate
 
 MAX_FILE_BYTES = 512 * MIB
 STANDARD_INPUT = "-"
-WORKLOADS = {
-    "Pod": "v1",
-    "Deployment": "apps/v1",
-    "StatefulSet": "apps/v1",
-    "ReplicaSet": "apps/v1",
-    "ReplicationController": "v1",
-    "Job": "batch/v1",
-    "CronJob": "batch/v1",
-}
 
 # The parts that kubeplace reads itself. The API server checks everything else.
 _METADATA = mapping(
     {
-        **dict.fromkeys(("name", "generateName", "namespace"), str),
+        **dict.fromkeys(("name", "generateName", "namespace", "uid", "creationTimestamp"), str),
         **dict.fromkeys(("labels", "annotations"), dict),
         "ownerReferences": mappings({"kind": str, "name": str}),
     }
 )
-_CONTAINERS = mappings({"image": str, "resources": mapping({"requests": dict, "limits": dict})})
+_RESOURCES = mapping({"requests": dict, "limits": dict})
+_CONTAINERS = mappings({"name": str, "image": str, "resources": _RESOURCES, "ports": list[dict[str, Any]]})
+_CONDITIONS = mappings({"type": str})
 _TERM = {
     "labelSelector": mapping({"matchExpressions": mappings({"key": str})}),
     "namespaceSelector": dict,
@@ -60,7 +54,7 @@ _POD_SPEC = mapping(
         "affinity": mapping({"podAffinity": _POD_AFFINITY, "podAntiAffinity": _POD_AFFINITY}),
         "nodeSelector": dict,
         "priority": int,
-        "tolerations": list[dict[str, Any]],
+        **dict.fromkeys(("resourceClaims", "schedulingGates", "tolerations"), list[dict[str, Any]]),
         "topologySpreadConstraints": mappings(_TERM),
         "volumes": mappings({"name": str, "persistentVolumeClaim": mapping({"claimName": str})}),
     }
@@ -69,6 +63,7 @@ _WORKLOAD_SPEC = mapping(
     {
         **dict.fromkeys(("replicas", "parallelism", "completions"), int),
         "ordinals": mapping({"start": int}),
+        "updateStrategy": dict,
         "selector": mapping({"matchLabels": dict}),
         "template": mapping({"metadata": _METADATA, "spec": _POD_SPEC}),
         "volumeClaimTemplates": mappings({"metadata": _METADATA}),
@@ -76,29 +71,31 @@ _WORKLOAD_SPEC = mapping(
 )
 _NODE_STATUS = {
     **dict.fromkeys(("allocatable", "capacity"), dict),
-    "conditions": list[dict[str, Any]],
+    "conditions": _CONDITIONS,
     "images": mappings({"names": list[str]}),
     "nodeInfo": mapping({"kubeletVersion": str}),
+}
+_POD_STATUS = {
+    **dict.fromkeys(("phase", "startTime"), str),
+    **dict.fromkeys(("containerStatuses", "initContainerStatuses"), list[dict[str, Any]]),
+    "conditions": list[dict[str, Any]],
 }
 _FIELDS_OF: dict[str, Manifest] = {
     "Node": {"spec": mapping({"taints": mappings({"key": str})}), "status": mapping(_NODE_STATUS)},
     **{kind: {"spec": _WORKLOAD_SPEC} for kind in WORKLOADS},
-    "Pod": {"spec": _POD_SPEC, "status": mapping({"phase": str, "startTime": str})},
-    "CronJob": {"spec": mapping({"jobTemplate": mapping({"spec": _WORKLOAD_SPEC})})},
+    "Pod": {"spec": _POD_SPEC, "status": mapping(_POD_STATUS)},
+    "CronJob": {"spec": mapping({"jobTemplate": mapping({"metadata": _METADATA, "spec": _WORKLOAD_SPEC})})},
+    "HorizontalPodAutoscaler": {"spec": mapping({"scaleTargetRef": mapping({"kind": str, "name": str})})},
+    "MutatingWebhookConfiguration": {"webhooks": mappings({"rules": mappings({"resources": list[str]})})},
     "PersistentVolumeClaim": {"spec": mapping({"volumeName": str})},
-    "PodDisruptionBudget": {"status": dict},
-    "PriorityClass": {"value": int},
-    "RuntimeClass": {"overhead": mapping({"podFixed": dict}), "scheduling": _POD_SPEC},
-    "Service": {"spec": dict},
+    "ResourceClaim": {"status": mapping({"reservedFor": list[dict[str, Any]]})},
 }
-_CLUSTER_WIDE = {"CSINode", "Namespace", "Node", "PersistentVolume", "PriorityClass", "RuntimeClass"}
 # No cluster adds kinds to these groups, so any other kind in them is misspelt.
 _CLOSED_GROUPS = ("v1", "apps/v1", "batch/v1")
 _THEIR_KINDS = {
-    *_FIELDS_OF,
-    *_CLUSTER_WIDE,
-    *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "DaemonSet", "Endpoints", "Event"),
-    *("LimitRange", "List", "PodTemplate", "ResourceQuota", "Secret", "ServiceAccount"),
+    *KINDS,
+    *("Binding", "ComponentStatus", "ConfigMap", "ControllerRevision", "Endpoints", "Event"),
+    *("List", "PodTemplate", "Secret", "ServiceAccount"),
 }
 # What one API server adds to an object, and another would refuse or never let go of.
 _BOOKKEEPING = (
@@ -125,8 +122,8 @@ class Entry:
     """Whether its name is only a `generateName`, which others may share."""
     has_no_namespace: bool = False
     """Whether it needs a namespace and named none."""
-    stands_for: str = ""
-    """What the user wrote, if this is made up from it."""
+    uid: str = ""
+    created: str = ""
 
     @property
     def kind(self) -> str:
@@ -143,6 +140,15 @@ class Entry:
     @property
     def spec(self) -> Manifest:
         return self.manifest.get("spec") or {}
+
+    @property
+    def status(self) -> Manifest:
+        return self.manifest.get("status") or {}
+
+    @property
+    def metadata(self) -> Manifest:
+        metadata: Manifest = self.manifest["metadata"]
+        return metadata
 
     @property
     def key(self) -> Key:
@@ -165,7 +171,7 @@ class Entry:
         return replace(self, manifest=self.manifest | parts)
 
     def mistake(self, cause: str) -> BadInput:
-        return BadInput(printable(f"{self.origin}: {self.stands_for or self.title}: {cause}"))
+        return BadInput(printable(f"{self.origin}: {self.title}: {cause}"))
 
 
 def source_name(source: str | Path) -> str:
@@ -242,24 +248,37 @@ def _entry(value: Manifest, origin: str) -> Entry:
     given = manifest.get("metadata", {})
     metadata = {key: part for key, part in given.items() if key not in _BOOKKEEPING}
     metadata["name"] = given.get("name") or given.get("generateName", "").rstrip("-")
-    if not metadata["name"] and (kind in _FIELDS_OF or kind in _CLUSTER_WIDE):
+    if not metadata["name"] and kind in KINDS:
         raise BadInput(f"{printable(origin)}: this {kind} has no metadata.name")
     namespace = metadata.pop("namespace", "")
-    if kind not in _CLUSTER_WIDE:
+    namespaced = kind not in KINDS or KINDS[kind].namespaced
+    if namespaced:
         metadata["namespace"] = namespace or "default"
     return Entry(
-        manifest | {"metadata": metadata},
+        manifest | {"apiVersion": _api_version(manifest), "metadata": metadata},
         origin,
         dumped="uid" in given or "resourceVersion" in given,
         terminating="deletionTimestamp" in given,
         generated=not given.get("name"),
-        has_no_namespace=not namespace and kind not in _CLUSTER_WIDE,
+        has_no_namespace=namespaced and not namespace,
+        uid=given.get("uid", ""),
+        created=given.get("creationTimestamp", ""),
     )
 
 
 @cache
 def _adapter(kind: str) -> TypeAdapter[Manifest]:
-    return TypeAdapter(mapping({"apiVersion": str, "metadata": _METADATA, **_FIELDS_OF.get(kind, {})}))
+    usual = {"spec": dict, "status": dict} if kind in KINDS else {}
+    return TypeAdapter(
+        mapping({"apiVersion": str, "metadata": _METADATA, **usual, **_FIELDS_OF.get(kind, {})})
+    )
+
+
+def _api_version(manifest: Manifest) -> str:
+    """Only autoscalers and devices are in use in more than one version."""
+    given, kind = manifest.get("apiVersion", ""), manifest["kind"]
+    has_versions = given.startswith(("autoscaling/", "resource.k8s.io/", "admissionregistration.k8s.io/"))
+    return str(given if has_versions or kind not in KINDS else KINDS[kind].api_version)
 
 
 def _kind_of(value: Manifest) -> str:

@@ -1,109 +1,147 @@
-"""The pods that a workload's controller would create, and the owner by which the scheduler spreads them."""
+"""Which pods belong to which workload, and the parts of a workload that kubeplace reads."""
 
-from collections.abc import Container
-from copy import replace
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 
-from kubeplace.explain.inputs.manifests import WORKLOADS, Entry, Key
+from kubeplace.explain.inputs.kinds import KINDS
+from kubeplace.explain.inputs.manifests import Entry, Key
 from kubeplace.helpers.kube.manifests import Manifest
-from kubeplace.helpers.objects import merged
 
-NAME_THEIR_PODS = ("Pod", "StatefulSet")
-SPREAD_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
+SCALED = ("ReplicaSet", "ReplicationController", "StatefulSet")
+"""The controllers whose pods the scheduler spreads by default, and whose size a disruption budget asks for."""
+STATIC_POD = "kubernetes.io/config.mirror"
 _TEMPLATE_HASH = "pod-template-hash"
-_REVISION = "kubeplace"
-_POD_NAME = "statefulset.kubernetes.io/pod-name"
-_POD_INDEX = "apps.kubernetes.io/pod-index"
-_CONTROLLER_REVISION = "controller-revision-hash"
+_OF_ONE_POD = {
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "controller-revision-hash",
+}
 
 
-def replica_count(workload: Entry) -> int:
-    """How many pods it runs at once."""
-    spec = _spec(workload)
-    if workload.kind in ("Job", "CronJob"):
+def template_of(workload: Entry) -> Manifest:
+    """With `metadata` and `spec`. A pod is its own."""
+    if workload.kind == "Pod":
+        return {"metadata": workload.metadata, "spec": workload.spec}
+    template: Manifest = workload.spec.get("jobTemplate", {}).get("spec", workload.spec).get("template", {})
+    if "spec" not in template:
+        raise workload.mistake("it has no pod template: spec.template.spec is missing")
+    return {"metadata": {}} | template
+
+
+def replica_count(kind: str, spec: Manifest) -> int:
+    """How many pods it asks for at once. For a DaemonSet, that is up to its controller."""
+    spec = spec.get("jobTemplate", {}).get("spec", spec)
+    if kind in ("Job", "CronJob"):
         at_once: int = spec.get("parallelism", 1)
         return min(at_once, int(spec.get("completions", at_once)))
-    return 1 if workload.kind == "Pod" else int(spec.get("replicas", 1))
+    return 1 if kind == "Pod" else int(spec.get("replicas", 1))
 
 
-def pods_of(workload: Entry, count: int, taken: Container[Key] = ()) -> list[Entry]:
-    """Where a cluster would make up their names, they get ones that are not `taken`."""
-    if workload.kind == "Pod":
-        return [workload]
-    if "spec" not in _spec(workload).get("template", {}):
-        raise workload.mistake("it has no pod template: spec.template.spec is missing")
-    first, stem = workload.spec.get("ordinals", {}).get("start", 0), workload.name
-    ordinals = range(first, first + count)
-    while workload.kind not in NAME_THEIR_PODS and any(
-        ("Pod", workload.namespace, f"{stem}-{ordinal}") in taken for ordinal in ordinals
-    ):
-        stem += f"-{workload.kind.lower()}"
-    return [_replica(workload, f"{stem}-{ordinal}", ordinal) for ordinal in ordinals]
+def ordinal_names(name: str, spec: Manifest) -> list[str]:
+    """Of a StatefulSet's pods."""
+    first = spec.get("ordinals", {}).get("start", 0)
+    return [f"{name}-{first + index}" for index in range(spec.get("replicas", 1))]
 
 
-def makers_of(entry: Entry) -> set[Key]:
-    """The controller of a pod or a workload, and the Deployment that such a ReplicaSet would be from."""
-    owner, revision = controller_of(entry), entry.manifest["metadata"].get("labels", {}).get(_TEMPLATE_HASH)
-    kind, name = owner.get("kind", ""), owner.get("name", "")
-    makers = {(kind, entry.namespace, name)}
-    if kind == "ReplicaSet" and name.endswith(f"-{revision}"):
-        makers.add(("Deployment", entry.namespace, name.removesuffix(f"-{revision}")))
-    return makers
-
-
-def controller_of(pod: Entry) -> Manifest:
-    owners = pod.manifest["metadata"].get("ownerReferences", [])
+def controller_of(manifest: Manifest) -> Manifest:
+    owners = manifest["metadata"].get("ownerReferences") or []
     return next((owner for owner in owners if owner.get("controller")), {})
 
 
-def owner_of(pod: Entry, given: Entry | None) -> Entry:
-    """The pod's controller, cut down to the selector: the `given` one's, or else the pod's own labels."""
-    owner, labels = controller_of(pod), pod.manifest["metadata"].get("labels", {})
-    shared = {key: labels[key] for key in labels.keys() - {_POD_NAME, _POD_INDEX, _CONTROLLER_REVISION}}
-    selector = given.spec.get("selector") if given else None
-    if selector is None:
-        selector = shared if owner["kind"] == "ReplicationController" else {"matchLabels": shared}
-    elif given and given.kind == "Deployment":
-        selector = merged(selector, {"matchLabels": {_TEMPLATE_HASH: _REVISION}})
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}}
-    manifest = {
-        "apiVersion": WORKLOADS[owner["kind"]],
-        "kind": owner["kind"],
-        "metadata": {"name": owner.get("name", ""), "namespace": pod.namespace},
-        "spec": {"selector": selector, "template": template},
+def controller_key(manifest: Manifest) -> Key | None:
+    """A static pod's controller is its node, which counts as none."""
+    owner = controller_of(manifest)
+    if not owner or owner.get("kind") == "Node":
+        return None
+    return owner.get("kind", ""), manifest["metadata"].get("namespace", ""), owner.get("name", "")
+
+
+def makers_of(manifest: Manifest) -> list[Key]:
+    """The controller of a pod or a workload, and then the Deployment that such a ReplicaSet would be from."""
+    if (key := controller_key(manifest)) is None:
+        return []
+    kind, namespace, name = key
+    suffix = f"-{manifest['metadata'].get('labels', {}).get(_TEMPLATE_HASH)}"
+    is_revision = kind == "ReplicaSet" and name.endswith(suffix)
+    return [key, ("Deployment", namespace, name.removesuffix(suffix))] if is_revision else [key]
+
+
+def is_static(pod: Manifest) -> bool:
+    return STATIC_POD in pod["metadata"].get("annotations", {}) or controller_of(pod).get("kind") == "Node"
+
+
+def controller_like(key: Key, pods: Sequence[Entry]) -> Entry:
+    """A controller that was not given, as far as its pods tell."""
+    kind, namespace, name = key
+    each = [pod.metadata.get("labels", {}) for pod in pods]
+    labels = {
+        label: value
+        for label, value in each[0].items()
+        if label not in _OF_ONE_POD and all(other.get(label) == value for other in each)
     }
-    return Entry(manifest, (given or pod).origin, stands_for=(given or pod).title)
+    spec = {
+        "replicas": sum(not pod.terminating for pod in pods),
+        "selector": labels if kind == "ReplicationController" else {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": unplaced(pods[0].spec)},
+    }
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    manifest = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata, "spec": spec}
+    return Entry(manifest, pods[0].origin, dumped=True, uid=controller_of(pods[0].manifest).get("uid", ""))
 
 
-def _spec(workload: Entry) -> Manifest:
-    spec: Manifest = workload.spec.get("jobTemplate", {}).get("spec", workload.spec)
+def unplaced(spec: Manifest) -> Manifest:
+    """A running pod's spec, as a new pod may have it."""
+    spec = deepcopy({key: spec[key] for key in spec if key not in ("nodeName", "ephemeralContainers")})
+    # An API server copies these keys into the selector, and refuses a new pod that has them in both.
+    for term in selecting_terms(spec):
+        selected = {rule.get("key") for rule in term.get("labelSelector", {}).get("matchExpressions", [])}
+        for field in term.keys() & {"matchLabelKeys", "mismatchLabelKeys"}:
+            term[field] = [key for key in term[field] if key not in selected]
     return spec
 
 
-def _replica(workload: Entry, name: str, ordinal: int) -> Entry:
-    template = _spec(workload)["template"]
-    kind, owner, spec = workload.kind, workload.name, template["spec"]
-    labels = {}
-    if kind == "Deployment":
-        kind, owner, labels = "ReplicaSet", f"{owner}-{_REVISION}", {_TEMPLATE_HASH: _REVISION}
-    elif kind == "StatefulSet":
-        labels = {_POD_NAME: name, _POD_INDEX: str(ordinal), _CONTROLLER_REVISION: _REVISION}
-        spec = spec | {"volumes": _with_claims(workload, spec.get("volumes", []), name)}
-    elif kind in ("Job", "CronJob"):
-        labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), owner)
-    reference = {"apiVersion": WORKLOADS[kind], "kind": kind, "name": owner, "uid": owner, "controller": True}
-    given = template.get("metadata", {})
-    metadata = {
-        "name": name,
-        "namespace": workload.namespace,
-        "labels": given.get("labels", {}) | labels,
-        "annotations": given.get("annotations", {}),
-        "ownerReferences": [reference],
+def selecting_terms(spec: Manifest) -> Iterator[Manifest]:
+    """Every part of a pod's spec that selects other pods."""
+    yield from spec.get("topologySpreadConstraints", [])
+    for kind in ("podAffinity", "podAntiAffinity"):
+        affinity = spec.get("affinity", {}).get(kind, {})
+        yield from affinity.get("requiredDuringSchedulingIgnoredDuringExecution", [])
+        for weighted in affinity.get("preferredDuringSchedulingIgnoredDuringExecution", []):
+            yield weighted.get("podAffinityTerm", {})
+
+
+def volume_claims(pod: Manifest) -> dict[str, str]:
+    """By volume, the name of its PersistentVolumeClaim."""
+    return {
+        volume.get("name", ""): volume.get("persistentVolumeClaim", {}).get("claimName")
+        or f"{pod['metadata']['name']}-{volume.get('name')}"
+        for volume in pod["spec"].get("volumes") or []
+        if "persistentVolumeClaim" in volume or "ephemeral" in volume
     }
-    return replace(workload, manifest={"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
-def _with_claims(stateful_set: Entry, volumes: list[Manifest], pod: str) -> list[Manifest]:
-    templates = stateful_set.spec.get("volumeClaimTemplates", [])
-    names = [claim.get("metadata", {}).get("name") for claim in templates]
-    claims = [{"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{pod}"}} for name in names]
-    return claims + [volume for volume in volumes if volume.get("name") not in names]
+def device_claims(pod: Manifest) -> dict[str, str | None]:
+    """By the pod's own name for it, each ResourceClaim's name. None until it is made from its template."""
+    statuses = pod.get("status", {}).get("resourceClaimStatuses") or []
+    made = {status.get("name"): status.get("resourceClaimName") for status in statuses}
+    return {
+        claim.get("name"): claim.get("resourceClaimName") or made.get(claim.get("name"))
+        for claim in pod["spec"].get("resourceClaims") or []
+    }
+
+
+def naming_its_claims(pod: Manifest) -> Manifest:
+    """The pod's spec, fit for a pod of another name or UID, which would not own the claims made for it."""
+    spec, volumes = dict(pod["spec"]), volume_claims(pod)
+    if volumes:
+        spec["volumes"] = [
+            {"name": volume["name"], "persistentVolumeClaim": {"claimName": volumes[volume["name"]]}}
+            if "ephemeral" in volume
+            else volume
+            for volume in spec["volumes"]
+        ]
+    if devices := device_claims(pod):
+        spec["resourceClaims"] = [
+            {"name": name, "resourceClaimName": claim or name} for name, claim in devices.items()
+        ]
+    return spec

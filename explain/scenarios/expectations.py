@@ -1,127 +1,152 @@
-"""Holding a scenario's expectations against what the scheduler did."""
+"""Holding a scenario's expectations against one outcome."""
 
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 
-from kubeplace.explain.inputs.manifests import WORKLOADS, Entry
-from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PodToPlace, snapshot_of
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot
 from kubeplace.explain.notes import listed
 from kubeplace.explain.render import as_text
-from kubeplace.explain.result import PodResult
+from kubeplace.explain.result import Answer, Outcome, PodResult
 from kubeplace.explain.scenarios.format import Expectation, ScenarioSource
+from kubeplace.explain.scenarios.question import is_called
+from kubeplace.explain.simulation.ties import Step
+from kubeplace.explain.summary import MOST_IN_DETAIL, answer_as_text
 from kubeplace.helpers.errors import WrongBehaviour
-from kubeplace.helpers.objects import SYSTEM_PRIORITIES
+from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.helpers.util.text import printable
 
 __tracebackhide__ = True
 
-
-def snapshot_for(source: ScenarioSource) -> ClusterSnapshot:
-    """The scenario's snapshot, in which every pod and node that an expectation names exists."""
-    incoming = list(source.entries("pods"))
-    if not any(entry.kind in WORKLOADS for entry in incoming):
-        raise source.mistake(f"there is no {' or '.join(WORKLOADS)} here", "pods")
-    snapshot = snapshot_of(incoming, [*source.entries("nodes"), *source.entries("running")])
-    nodes = {entry.name for entry in snapshot.nodes}
-    if not nodes:
-        raise source.mistake("there is no Node here", "nodes")
-    _check_references(snapshot, nodes)
-    for index, expected in enumerate(source.scenario.expect):
-        if not any(_concerns(expected, to_place) for to_place in snapshot.pods_to_place):
-            names = listed(dict.fromkeys(to_place.workload.full_name for to_place in snapshot.pods_to_place))
-            cause = f"nothing under pods is called {expected.pod!r}; there are: {names}"
-            raise source.mistake(cause, "expect", index, "pod")
-        named = {
-            "node": [expected.node] if expected.node else [],
-            "oneOf": expected.one_of,
-            "scores": list(expected.scores),
-            "ruledOut": list(expected.ruled_out),
-        }
-        for key, given in named.items():
-            if unknown := [name for name in given if name not in nodes]:
-                cause = f"no node is called {unknown[0]!r}; there are: {listed(sorted(nodes))}"
-                raise source.mistake(cause, "expect", index, key)
-    return snapshot
+_ABOUT_EACH_POD = {"node", "one_of", "scores", "ruled_out", "preempts"}
 
 
-def _check_references(snapshot: ClusterSnapshot, nodes: set[str]) -> None:
-    """What a person wrote must name things that exist. A cluster's dump may well have loose ends."""
-    for pod in snapshot.left_out:
-        if pod.dumped or pod.manifest.get("status", {}).get("phase") == "Pending":
-            continue
-        if node := pod.spec.get("nodeName"):
-            raise pod.mistake(f"no node is called {node!r}; there are: {listed(sorted(nodes))}")
-        close = get_close_matches("nodeName", pod.spec, 1, 0.8)
-        raise pod.mistake(f"a running pod needs spec.nodeName{f', and this has {close[0]}' if close else ''}")
-    for kind, field in (("PriorityClass", "priorityClassName"), ("RuntimeClass", "runtimeClassName")):
-        given = [entry.name for entry in snapshot.classes if entry.kind == kind]
-        for pod in (*snapshot.running, *(to_place.pod for to_place in snapshot.pods_to_place)):
-            name = pod.spec.get(field)
-            # With no class of the kind given at all, none was misspelt, and a note says what is assumed.
-            if name and given and not pod.dumped and name not in (*given, *SYSTEM_PRIORITIES):
-                raise pod.mistake(f"no {kind} is called {name!r}; there are: {listed(given)}")
-
-
-def judge(source: ScenarioSource, placements: Sequence[PodResult]) -> None:
-    """Raise WrongBehaviour with every expectation that was not met, and the decisions behind them."""
+def judge(
+    source: ScenarioSource, snapshot: ClusterSnapshot, answer: Answer, ties: Sequence[Step] = ()
+) -> None:
+    """Raise WrongBehaviour with every expectation that was not met. `ties` are how this outcome came about."""
+    if answer.missing:
+        raise source.mistake(f"cannot tell whether it holds; supply {'; '.join(answer.missing)}")
     complaints, accounts = [], {}
     for index, expected in enumerate(source.scenario.expect):
         where = f"{source.path.name}, line {source.document.line('expect', index)}"
-        for placed in (placement for placement in placements if _concerns(expected, placement.to_place)):
-            name = placed.to_place.pod.full_name
-            for fault in _faults(expected, placed):
-                complaints.append(printable(f"{where}: {name} {fault}"))
-                accounts[name] = as_text(placed)
-            _record_claims(source, index, placed)
-    if complaints:
-        raise WrongBehaviour("\n\n".join(["\n".join(complaints), *accounts.values()]))
+        for result in _subjects(expected, answer):
+            for fault in _faults(expected, result):
+                complaints.append(f"{where}: {result.full_name} {fault}")
+                accounts[result.full_name] = result
+        exists = any(is_called(key, expected.pod) for key in snapshot.makers_and_pods)
+        complaints += [
+            f"{where}: {expected.pod} {fault}" for fault in _faults_of_all(expected, answer, exists)
+        ]
+    if source.scenario.fail_on_pending and not answer.is_clean:
+        line = source.document.line("failOnPending")
+        complaints.append(f"{source.path.name}, line {line}: every pod should run, and nothing be held up")
+    if not complaints:
+        return
+    if rest := complaints[2 * MOST_IN_DETAIL :]:
+        complaints[2 * MOST_IN_DETAIL :] = [f"and {len(rest):,} more"]
+    if ties:
+        complaints.append(f"This is when ties go otherwise than by name: {listed(map(_told, ties))}.")
+    is_brief = 0 < len(accounts) <= MOST_IN_DETAIL
+    details = map(as_text, accounts.values()) if is_brief else [answer_as_text(answer)]
+    raise WrongBehaviour("\n\n".join(["\n".join(map(printable, complaints)), *details]))
 
 
-def _is_called(entry: Entry, name: str) -> bool:
-    return name in (entry.name, entry.full_name)
+def decisions_of(source: ScenarioSource, answer: Answer) -> list[Decision]:
+    """For reports, which take the expected scores before their default weights."""
+    decisions = {}
+    for result in answer.pods:
+        status = {"conditions": [{"type": "PodScheduled", "message": result.message}]}
+        pod = {"metadata": {"name": result.name}, "spec": {"nodeName": result.node}, "status": status}
+        decisions[id(result)] = Decision(pod, result.scores)
+    for index, expected in enumerate(source.scenario.expect):
+        for result in _subjects(expected, answer):
+            known = {*DEFAULT_WEIGHTS, *(*given for given in result.scores.values())}
+            for node, claimed in expected.scores.items():
+                for plugin, score in claimed.items():
+                    if plugin not in known:
+                        cause = f"no score plugin is called {plugin!r}; use {listed(DEFAULT_WEIGHTS)}"
+                        raise source.mistake(cause, "expect", index, "scores")
+                    if plugin in DEFAULT_WEIGHTS and score % DEFAULT_WEIGHTS[plugin] == 0:
+                        decisions[id(result)].expected.setdefault(plugin, {})[node] = (
+                            score // DEFAULT_WEIGHTS[plugin]
+                        )
+    return list(decisions.values())
 
 
-def _concerns(expected: Expectation, to_place: PodToPlace) -> bool:
-    return _is_called(to_place.pod, expected.pod) or _is_called(to_place.workload, expected.pod)
+def _subjects(expected: Expectation, answer: Answer) -> list[PodResult]:
+    return [
+        result
+        for result in answer.pods
+        if expected.pod in (result.name, result.full_name) or is_called(result.workload, expected.pod)
+    ]
 
 
-def _faults(expected: Expectation, placed: PodResult) -> Iterator[str]:
+def _told(step: Step) -> str:
+    return f"{step.name} on {step.chosen}"
+
+
+def _faults(expected: Expectation, result: PodResult) -> Iterator[str]:
     allowed = [expected.node] if expected.node else expected.one_of
-    winners = placed.winners
-    outcome = f"lands on {placed.node}" if winners else "stays Pending"
+    winners, runs = result.winners, result.outcome is Outcome.PLACED
+    outcome = {
+        Outcome.PLACED: f"lands on {result.node}",
+        Outcome.REFUSED_BY_KUBELET: f"lands on {result.node}, whose kubelet will refuse it",
+        Outcome.NOT_CREATED: "is never created",
+    }.get(result.outcome, "stays Pending")
     # A tie with a node that is not allowed fails every time, whichever way it went.
-    if allowed and not (winners and set(winners) <= set(allowed)):
+    if allowed and not (runs and set(winners) <= set(allowed)):
         stray = [name for name in winners if name not in allowed]
-        outcome = f"can land on {listed(stray)}, by a tie" if len(winners) > 1 else outcome
-        yield f"should land on {' or '.join(allowed)}, but {outcome}"
-    if "pending" in expected.model_fields_set and expected.pending != (placed.node is None):
+        said = f"can land on {listed(stray)}, by a tie" if len(winners) > 1 and stray else outcome
+        yield f"should land on {' or '.join(allowed)}, but {said}"
+    if "pending" in expected.model_fields_set and (result.node is not None if expected.pending else not runs):
         yield f"should {'stay Pending' if expected.pending else 'be placed'}, but {outcome}"
     for node, claimed in expected.scores.items():
         for plugin, score in claimed.items():
-            if (seen := placed.scores.get(node, {}).get(plugin)) != score:
+            if (seen := result.scores.get(node, {}).get(plugin)) != score:
                 has = "no score" if seen is None else seen
                 yield f"should score {score} for {plugin} on {node}, but has {has}"
     for node, text in expected.ruled_out.items():
-        reasons = placed.ruled_out.get(node, [])
+        reasons = result.ruled_out.get(node, [])
         if not any(text in reason for reason in reasons):
-            yield f"should have {node} ruled out for {text!r}, but {'; '.join(reasons) or 'it fits'}"
+            instead = "; ".join(reasons) or ("it fits" if node in result.feasible else outcome)
+            yield f"should have {node} ruled out for {text!r}, but {instead}"
     if "preempts" in expected.model_fields_set:
-        evicted = [name if name in expected.preempts else name.partition("/")[2] for name in placed.preempted]
+        evicted = [name if name in expected.preempts else name.partition("/")[2] for name in result.preempted]
         if sorted(evicted) != sorted(expected.preempts):
             wanted, seen_names = (
-                listed(names) or "nothing" for names in (expected.preempts, placed.preempted)
+                listed(names) or "nothing" for names in (expected.preempts, result.preempted)
             )
             yield f"should preempt {wanted}, but preempts {seen_names}"
 
 
-def _record_claims(source: ScenarioSource, index: int, placed: PodResult) -> None:
-    """For reports, which take scores before their default weights."""
-    scoring = {*given for given in placed.scores.values()}
-    for node, claimed in source.scenario.expect[index].scores.items():
-        for plugin, score in claimed.items():
-            if plugin not in DEFAULT_WEIGHTS and plugin not in scoring:
-                cause = f"no score plugin is called {plugin!r}; use {listed(DEFAULT_WEIGHTS)}"
-                raise source.mistake(cause, "expect", index, "scores")
-            if plugin in DEFAULT_WEIGHTS and score % DEFAULT_WEIGHTS[plugin] == 0:
-                placed.decision.expected.setdefault(plugin, {})[node] = score // DEFAULT_WEIGHTS[plugin]
+def _faults_of_all(expected: Expectation, answer: Answer, exists: bool) -> Iterator[str]:
+    """What is claimed of a workload as a whole, or of a pod that was running."""
+    stated, disruption = expected.model_fields_set, answer.disruption
+    workloads = disruption.workloads if disruption else {}
+    own = [
+        pod
+        for pod, key in workloads.items()
+        if expected.pod in (pod, pod.partition("/")[2]) or is_called(key, expected.pod)
+    ]
+    # A workload that a drain leaves alone has nothing Pending, but a replica that never was is a mistake.
+    is_bystander = disruption is not None and (bool(own) or exists)
+    claims_pods = stated & _ABOUT_EACH_POD or expected.pending or ("pending" in stated and not is_bystander)
+    if claims_pods and not _subjects(expected, answer):
+        yield "is no pod that was to be placed, and has none"
+    if disruption:
+        for pod in (pod for pod in own if pod in disruption.not_replaced and not expected.pending):
+            if stated & {"pending", "node", "one_of"}:
+                yield f"should be placed, but {pod} is not replaced: {disruption.not_replaced[pod]}"
+        blocked = [f"{pod}: {disruption.blocked[pod]}" for pod in own if pod in disruption.blocked]
+        if "blocked" in stated and expected.blocked != bool(blocked):
+            yield (
+                f"should not block the drain, but {blocked[0]}"
+                if blocked
+                else "should block the drain, but does not"
+            )
+    is_stuck = any(is_called(key, expected.pod) for key in answer.stuck)
+    if "stuck" in stated and expected.stuck != is_stuck:
+        yield "should roll out, but is stuck" if is_stuck else "should be stuck, but rolls out"
+    for fit in (fit for fit in answer.fits if is_called(fit.workload, expected.pod)):
+        if fit.more < expected.fits_more:
+            yield f"should have room for {expected.fits_more} more, but has room for {fit.more}"

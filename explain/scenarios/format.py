@@ -41,7 +41,7 @@ class Expectation(_Strict):
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 2})
 
-    pod: Text = Field(description="The [NAMESPACE/]NAME of a pod or a workload under `pods`.")
+    pod: Text = Field(description="The [NAMESPACE/]NAME of a pod or a workload.")
     node: Text = Field("", description="It lands here, and no other node ties.")
     one_of: list[Text] = Field([], min_length=1, description="Every node that it could land on is listed.")
     pending: bool = Field(False, description="Whether it fits nowhere.")
@@ -50,11 +50,15 @@ class Expectation(_Strict):
     )
     ruled_out: dict[str, Text] = Field({}, min_length=1, description="Node, then part of a reason.")
     preempts: list[Text] = Field([], description="The [NAMESPACE/]NAME of every pod that it evicts.")
+    stuck: bool = Field(False, description="Whether its rollout stops with old pods left.")
+    blocked: bool = Field(False, description="Whether a disruption budget keeps it on a drained node.")
+    fits_more: int = Field(0, ge=1, description="At least this many more replicas fit.")
 
     @model_validator(mode="after")
     def _claims_one_outcome(self) -> Self:
         if self.model_fields_set == {"pod"}:
-            raise ValueError("it expects nothing: add node, oneOf, pending, scores, ruledOut or preempts")
+            keys = [to_camel(name) for name in type(self).model_fields if name != "pod"]
+            raise ValueError(f"it expects nothing: add one of {', '.join(keys)}")
         if bool(self.node) + bool(self.one_of) + self.pending > 1:
             raise ValueError("node, oneOf and pending exclude each other")
         return self
@@ -72,8 +76,25 @@ class Scenario(_Strict):
     scheduler_config: Text = Field("", description="The path of a KubeSchedulerConfiguration.")
     nodes: list[Source] = Field(min_length=1, description=f"The whole cluster's nodes. {_SOURCES}")
     running: list[Source] = Field([], description=f"What is already in the cluster. {_SOURCES}")
-    pods: list[Source] = Field(min_length=1, description=f"Pods or workloads to place, in turn. {_SOURCES}")
-    expect: list[Expectation] = Field(min_length=1)
+    pods: list[Source] = Field(
+        [], min_length=1, description=f"Pods or workloads to apply in turn. {_SOURCES}"
+    )
+    admission_plugins: list[Text] = Field([], description="Those that run beside the default ones.")
+    lose: list[Text] = Field([], description="The nodes that then fail, by name or label selector.")
+    drain: list[Text] = Field([], description="The nodes that are then drained, by name or label selector.")
+    max_outcomes: int = Field(0, ge=1, description="How many ways to break ties are explored at most.")
+    fail_on_pending: bool = Field(
+        False, description="Every pod must run, and no rollout or drain be held up."
+    )
+    expect: list[Expectation] = Field([], min_length=1)
+
+    @model_validator(mode="after")
+    def _asks_and_claims(self) -> Self:
+        if not (self.pods or self.drain or self.lose):
+            raise ValueError("nothing happens in it: add pods, drain or lose")
+        if not (self.expect or self.fail_on_pending):
+            raise ValueError("it expects nothing: add expect or failOnPending")
+        return self
 
 
 @dataclass(frozen=True)

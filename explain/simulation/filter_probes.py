@@ -7,18 +7,18 @@ one filter, and an extender hears which nodes passed and turns them all down. A 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import override
+from uuid import uuid4
 
-from kubeplace.explain.inputs.manifests import Entry
+from kubeplace.explain.inputs.workloads import controller_of, naming_its_claims
 from kubeplace.helpers.kube.labels import PROBE
-from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import containers_of, merged
-from kubeplace.helpers.scheduler.decision import Decision
-from kubeplace.helpers.scheduler.extender import ExtenderServer
 from kubeplace.helpers.scheduler.messages import MISSING_LABEL, parse_refusal, untolerated_taint
 from kubeplace.helpers.scheduler.reference_models.selectors import barring_taints
 
 ALL = "all"
+PREEMPTION = "preemption"
+"""Every filter, and then the search for victims."""
 # In the scheduler's order.
 _FILTERS = frozendict(
     {
@@ -33,10 +33,12 @@ _FILTERS = frozendict(
         "volume-zone": ("VolumeZone",),
         "spread": ("PodTopologySpread",),
         "pod-affinity": ("InterPodAffinity",),
+        "devices": ("DynamicResources",),
+        "node-features": ("NodeDeclaredFeatures",),
     }
 )
 _VOLUME_FILTERS = ("disks", "volume-count", "volume-affinity", "volume-zone")
-_NODE_BORNE_VOLUMES = {"name", "configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
+NODE_BORNE_VOLUMES = {"name", "configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
 
 
 @dataclass(frozen=True)
@@ -51,39 +53,28 @@ class Probe:
 class ProbeResult:
     probe: Probe
     passed: frozenset[str]
-    reasons: tuple[str, ...]
-
-    @classmethod
-    def of(cls, probe: Probe, passed: Sequence[str], decision: Decision) -> ProbeResult:
-        refusal = parse_refusal(decision.message)
-        reasons = (
-            [said.removeprefix("node(s) ") for _, said in refusal.reasons] if refusal else [decision.message]
-        )
-        return cls(probe, frozenset(passed), tuple(filter(None, reasons)))
-
-
-class Extender(ExtenderServer):
-    """Records which nodes passed. It sees only pods that ask for PROBE."""
-
-    def __init__(self) -> None:
-        super().__init__(filter=self._record)
-        self.passed: dict[str, list[str]] = {}
+    message: str
+    """The scheduler's refusal."""
+    could_preempt: bool = False
 
     @property
-    @override
-    def configuration(self) -> Manifest:
-        return super().configuration | {"managedResources": [{"name": PROBE}]}
-
-    def _record(self, asked: Manifest) -> Manifest:
-        self.passed[asked["Pod"]["metadata"]["name"]] = asked["NodeNames"]
-        return {"NodeNames": []}
+    def reasons(self) -> list[str]:
+        refusal = parse_refusal(self.message)
+        reasons = (
+            [said.removeprefix("node(s) ") for _, said in refusal.reasons] if refusal else [self.message]
+        )
+        return [reason for reason in reasons if reason and not reason.startswith(PREEMPTION)]
 
 
 def probe_profiles(profile: Manifest) -> Iterator[Manifest]:
-    """Copies of a profile that never preempt. What the profile turns off stays off."""
-    for name in (ALL, *_FILTERS):
-        off = [*_FILTERS[other] for other in _FILTERS if name not in (ALL, other)]
-        plugins = dict(profile.get("plugins") or {}) | {"postFilter": {"disabled": [{"name": "*"}]}}
+    """Copies of a profile. What the profile turns off stays off."""
+    none = {"disabled": [{"name": "*"}]}
+    for name in (ALL, PREEMPTION, *_FILTERS):
+        off = [*_FILTERS[other] for other in _FILTERS if name not in (ALL, PREEMPTION, other)]
+        # A pod that is held back before the queue would get no answer at all.
+        plugins = dict(profile.get("plugins") or {}) | {"preEnqueue": none}
+        if name != PREEMPTION:
+            plugins["postFilter"] = none
         for point in ("preFilter", "filter"):
             given = plugins.get(point) or {}
             plugins[point] = {
@@ -93,19 +84,36 @@ def probe_profiles(profile: Manifest) -> Iterator[Manifest]:
         yield profile | {"schedulerName": _profile_name(profile["schedulerName"], name), "plugins": plugins}
 
 
-def probe_pod(pod: Manifest, probe: Probe, name: str) -> Manifest:
+def probed_spec(pod: Manifest) -> Manifest:
+    return naming_its_claims(pod) | {"schedulingGates": []}
+
+
+def probe_pod(pod: Manifest, probe: Probe) -> Manifest:
     first, *others = probe.spec["containers"]
     marked = merged(first, {"resources": {"requests": {PROBE: "0"}, "limits": {PROBE: "0"}}})
     profile = _profile_name(pod["spec"]["schedulerName"], probe.filter)
+    uid = str(uuid4())
+    # The scheduler finds an owner by its name. Controllers go by UID, so none counts or adopts this copy.
+    owner = controller_of(pod) or {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "name": name_of(pod),
+        "controller": True,
+    }
+    metadata = pod["metadata"] | {
+        "name": f"probe-{uid}",
+        "uid": uid,
+        "ownerReferences": [owner | {"uid": uid}],
+    }
     spec = probe.spec | {"containers": [marked, *others], "schedulerName": profile}
-    return pod | {"metadata": pod["metadata"] | {"name": name}, "spec": spec}
+    return pod | {"metadata": metadata | {"finalizers": []}, "spec": spec, "status": {"phase": "Pending"}}
 
 
-def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
+def probes_for(spec: Manifest, refused: Sequence[Manifest]) -> Iterator[Probe]:
     """One probe for each reason that these nodes could have been refused for."""
-    if any(node.spec.get("unschedulable") for node in refused):
+    if any(node.get("spec", {}).get("unschedulable") for node in refused):
         yield Probe("cordon", spec)
-    keys = sorted({taint["key"] for node in refused for taint in barring_taints(node.manifest)})
+    keys = sorted({taint["key"] for node in refused for taint in barring_taints(node)})
     for key in keys:
         others = [{"key": other, "operator": "Exists"} for other in keys if other != key]
         yield Probe("taints", merged(spec, {"tolerations": others}), key)
@@ -118,18 +126,23 @@ def probes_for(spec: Manifest, refused: Sequence[Entry]) -> Iterator[Probe]:
         yield Probe("ports", spec)
     for resource in [None, *sorted({*amounts for amounts in _amounts(spec)})]:
         yield Probe("resources", _requesting_only(spec, resource))
-    if any(volume.keys() - _NODE_BORNE_VOLUMES for volume in spec.get("volumes", [])):
+    if any(volume.keys() - NODE_BORNE_VOLUMES for volume in spec.get("volumes", [])):
         yield from (Probe(name, spec) for name in _VOLUME_FILTERS)
     yield Probe("spread", spec)
     yield Probe("pod-affinity", spec | {"affinity": {}})
     for kind in sorted(spec.get("affinity", {}).keys() - {"nodeAffinity"}):
         yield Probe("pod-affinity", spec | {"affinity": {kind: spec["affinity"][kind]}})
+    if spec.get("resourceClaims") or any(
+        "/" in resource for amounts in _amounts(spec) for resource in amounts
+    ):
+        yield Probe("devices", spec)
+    yield Probe("node-features", spec)
 
 
 def reasons_by_node(
-    all_filters: ProbeResult, results: Sequence[ProbeResult], refused: Sequence[Entry]
+    all_filters: ProbeResult, results: Sequence[ProbeResult], refused: Sequence[Manifest]
 ) -> dict[str, list[str]]:
-    reasons: dict[str, list[str]] = {node.name: [] for node in refused}
+    reasons: dict[str, list[str]] = {name_of(node): [] for node in refused}
     baselines: dict[str, ProbeResult] = {}
     for result in results:
         # A filter's first probe asks for nothing, so what it finds shows again in the later ones.
@@ -137,8 +150,8 @@ def reasons_by_node(
         alone = baseline is result or result.probe.taint_key is not None
         said = [reason for reason in result.reasons if alone or reason not in baseline.reasons]
         for node in refused:
-            if node.name not in result.passed and (alone or node.name in baseline.passed):
-                reasons[node.name].append(_reason(result.probe, said, node))
+            if name_of(node) not in result.passed and (alone or name_of(node) in baseline.passed):
+                reasons[name_of(node)].append(_reason(result.probe, said, node))
     # What is left was refused by a filter of the user's own build.
     return {
         name: list(dict.fromkeys(found or [" or ".join(all_filters.reasons)]))
@@ -146,13 +159,9 @@ def reasons_by_node(
     }
 
 
-def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
+def _reason(probe: Probe, said: Sequence[str], node: Manifest) -> str:
     if probe.taint_key is not None:
-        values = {
-            taint.get("value", "")
-            for taint in barring_taints(node.manifest)
-            if taint["key"] == probe.taint_key
-        }
+        values = {taint.get("value", "") for taint in barring_taints(node) if taint["key"] == probe.taint_key}
         return untolerated_taint(probe.taint_key, " or ".join(sorted(values)))
     if probe.filter == "spread":
         constraints = probe.spec.get("topologySpreadConstraints", [])
@@ -161,9 +170,9 @@ def _reason(probe: Probe, said: Sequence[str], node: Entry) -> str:
             for constraint in constraints
             if constraint["whenUnsatisfiable"] == "DoNotSchedule"
         }
-        unlabelled = not keys <= node.manifest["metadata"].get("labels", {}).keys()
+        unlabelled = not keys <= node["metadata"].get("labels", {}).keys()
         said = [reason for reason in said if not keys or (MISSING_LABEL in reason) == unlabelled] or said
-    return " or ".join(said)
+    return " or ".join(said) or f"was set aside by {_FILTERS[probe.filter][0]}, which gave no reason"
 
 
 def _profile_name(profile: str, filter_name: str) -> str:

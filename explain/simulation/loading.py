@@ -1,126 +1,209 @@
-"""Putting a user's objects into an API server that nobody else uses, and taking them out again."""
+"""Putting the cluster, as it stands, into a control plane.
 
-import json
-import re
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
-from urllib.parse import quote
+Objects go straight into etcd. Those that a person wrote are first shown to the API server, which finds their
+mistakes and gives them its defaults. Of the controllers that are given, only those that the question
+concerns are left free to act, so that nothing else in the cluster moves.
+"""
 
-from kubeplace.explain.inputs.admission import drop_merged_keys
-from kubeplace.explain.inputs.manifests import WORKLOADS, Entry
-from kubeplace.explain.inputs.snapshot import ClusterSnapshot, PodToPlace
-from kubeplace.explain.notes import Notes
-from kubeplace.helpers.kube.client import Api, ApiError
-from kubeplace.helpers.kube.manifests import Manifest, collection, path_of
-from kubeplace.helpers.objects import SYSTEM_PRIORITIES, containers_of
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from uuid import NAMESPACE_URL, uuid5
+
+from kubeplace.explain.inputs.kinds import KINDS, WORKLOADS
+from kubeplace.explain.inputs.manifests import Entry, Key
+from kubeplace.explain.inputs.snapshot import ClusterSnapshot
+from kubeplace.explain.inputs.workloads import controller_of, template_of
+from kubeplace.explain.simulation import stored_forms as forms
+from kubeplace.explain.simulation.control_plane import ADMISSION_KINDS, ControlPlane
+from kubeplace.explain.simulation.priorities import Priorities, by_class
+from kubeplace.explain.simulation.scope import Scope
+from kubeplace.explain.simulation.store import key_of, write
+from kubeplace.explain.simulation.validation import check_served, checked
+from kubeplace.helpers.kube.labels import LEFT_PENDING_GATE
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.objects import SYSTEM_PRIORITIES, merged
 from kubeplace.helpers.util.parallel import in_parallel
 
-_UNKNOWN_FIELD = re.compile(r'unknown field \\"(.*?)\\"')
-_INDEX = re.compile(r"\[\d+\]")
-_REFUSALS = (400, 403, 413, 422)
-_INVALID = 422
-_LONG_GRACE_SECONDS = 86400
-_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_POLICIES = ("MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding")
 
 
+@dataclass
 class Loader:
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self.made: set[str] = set()
-        """The path of everything that `clear` must remove."""
+    plane: ControlPlane
+    snapshot: ClusterSnapshot
+    scope: Scope
+    plugins: Collection[str]
 
-    def check(self, pods_to_place: Sequence[PodToPlace], notes: Notes) -> list[Manifest]:
-        """Have the API server find the mistakes in what is to arrive. Returns the pods with its defaults."""
-        for workload in {to_place.workload.key: to_place.workload for to_place in pods_to_place}.values():
-            if workload.kind != "Pod":
-                checked = workload.having(apiVersion=WORKLOADS[workload.kind])
-                # Only its spelling matters: a Job from another cluster has labels that are invalid here.
-                self._send(checked, notes, tolerate=_INVALID, dryRun="All")
-        pods = []
-        for pod in (to_place.pod for to_place in pods_to_place):
-            spec = json.loads(self._send(pod, notes, dryRun="All"))["spec"]
-            drop_merged_keys(spec)
-            pods.append(pod.having(spec=spec, status={}).manifest)
-        return pods
+    def load(self) -> list[Manifest]:
+        """Returns every object as it is stored."""
+        plane = self.plane
+        plane.empty()
+        admission, namespaces = self._admission_objects()
+        by_hand = [entry for entry in self._others if not entry.dumped]
+        # What already runs is not held to a quota.
+        early = [stored for stored in admission if stored["kind"] != "ResourceQuota" or not by_hand]
+        plane.admit_by(early, self.plugins)
+        dumped = [self._stored(entry, entry.manifest) for entry in self._others if entry.dumped]
+        write(plane.etcd, [*namespaces, *dumped])
+        self._check_the_rest()
+        written = in_parallel(self._validated, by_hand)
+        plane.admit_by(admission, self.plugins)
+        write(plane.etcd, [*namespaces, *written])
+        return [*admission, *namespaces, *dumped, *written]
 
-    def check_spelling(self, entries: Iterable[Entry], notes: Notes) -> None:
-        """Of objects that will not be loaded. A system class is there already, and may not be made."""
-        for entry in entries:
-            if not entry.dumped and entry.name not in SYSTEM_PRIORITIES:
-                self._send(entry, notes, tolerate=_INVALID, dryRun="All")
+    @cached_property
+    def priorities(self) -> Priorities:
+        by_hand = (pod for pod in self.snapshot.of_kind("Pod") if not pod.dumped)
+        entries = (*self.snapshot.workloads, *self.scope.acting.values(), *self.scope.run_first, *by_hand)
+        return Priorities(self.snapshot, (template_of(entry)["spec"] for entry in entries))
 
-    def load(self, snapshot: ClusterSnapshot, pods: Iterable[Manifest], notes: Notes) -> None:
-        """Create the cluster as it stands. `pods` are those to come."""
-        images = {container["image"] for pod in pods for container in containers_of(pod)}
-        images |= {f"{name}:latest" for name in images}
-        nodes = [_holding_only(node, images) for node in snapshot.nodes]
-        in_parallel(lambda entry: self.create(entry, notes), [*nodes, *snapshot.others, *snapshot.running])
+    @cached_property
+    def _others(self) -> list[Entry]:
+        """All that is stored but for what admission reads."""
+        scope, apart = self.scope, {*ADMISSION_KINDS, *WORKLOADS, "Namespace", "MutatingWebhookConfiguration"}
+        entries = self.snapshot.of_kind(*(kind for kind in KINDS if kind not in apart))
+        return [
+            *(
+                entry
+                for entry in entries
+                if entry.kind != "HorizontalPodAutoscaler" or entry in scope.autoscalers
+            ),
+            *scope.acting.values(),
+            *scope.inert.values(),
+            *scope.pods,
+        ]
 
-    def create(self, entry: Entry, notes: Notes) -> None:
-        path = path_of(entry.manifest)
-        self.made.add(path)
-        if entry.kind == "Namespace":
-            self._put_namespace(entry, notes)
-            return
-        self._send(entry, notes)
-        if entry.kind == "PodDisruptionBudget":
-            self._api.patch(f"{path}/status", {"status": entry.manifest["status"]})
-        elif entry.kind == "Pod" and entry.terminating:
-            # It keeps its resources, but no longer counts towards topology spread.
-            self._api.request("DELETE", path, {"gracePeriodSeconds": _LONG_GRACE_SECONDS})
+    def _admission_objects(self) -> tuple[list[Manifest], list[Manifest]]:
+        """Those that take a new API server, and the plain namespaces, which do not."""
+        entries = [entry for entry in self.snapshot.of_kind(*sorted(ADMISSION_KINDS)) if self._admits(entry)]
+        made = [self._identified(manifest) for manifest in self.priorities.classes]
+        made += [self._stored(entry, entry.manifest) for entry in entries]
+        given = {entry.name: entry.manifest for entry in self.snapshot.of_kind("Namespace")}
+        needed = {entry.namespace for entry in (*self.snapshot.objects.values(), *self.snapshot.workloads)}
+        needed |= {"default", *(pod.namespace for pod in self.snapshot.left_out)}
+        has_policies, plain = any(entry.kind in _POLICIES for entry in entries), []
+        for name in sorted((needed | given.keys()) - {""}):
+            manifest = given.get(name, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+            stored = self._identified(manifest | {"status": {"phase": "Active"}})
+            (made if has_policies or name in given else plain).append(stored)
+        return made, plain
 
-    def set_start_times(self, pods: Sequence[Entry]) -> None:
-        """Give running pods distinct start times in their true order: preemption spares the older."""
-        by_age = sorted(pods, key=lambda pod: pod.manifest.get("status", {}).get("startTime", "unknown"))
+    def _admits(self, entry: Entry) -> bool:
+        if entry.kind == "ResourceQuota":
+            return entry.namespace in self.scope.namespaces
+        if entry.kind == "MutatingAdmissionPolicy" and "paramKind" in entry.spec:
+            self.snapshot.notes.add("admission policies that take parameters were not run", entry.name)
+            return False
+        return True
 
-        def stamp(ranked: tuple[int, Entry]) -> None:
-            started = f"{_EPOCH + timedelta(seconds=ranked[0]):%Y-%m-%dT%H:%M:%SZ}"
-            self._api.patch(f"{path_of(ranked[1].manifest)}/status", {"status": {"startTime": started}})
+    def _check_the_rest(self) -> None:
+        """What is not stored, or was stored before there was an API server to ask."""
+        api, snapshot = self.plane.api, self.snapshot
+        early = snapshot.of_kind(*ADMISSION_KINDS, "Namespace")
+        check_served(api, [*early, *self._others], self.plane.versions["kube-apiserver"])
+        for entry in early:
+            if entry.name not in SYSTEM_PRIORITIES and not (entry.dumped and entry.kind == "Namespace"):
+                checked(api, entry, snapshot.notes)
+        for entry in snapshot.left_out:
+            if not entry.dumped:
+                checked(api, entry, snapshot.notes)
 
-        in_parallel(stamp, enumerate(by_age))
-
-    def clear(self) -> None:
-        """Namespaces stay, since no controller finishes their removal. An empty one affects nothing."""
-        in_parallel(self._api.delete, [path for path in self.made if not _is_namespace(path)])
-        self.made.clear()
-
-    def _put_namespace(self, entry: Entry, notes: Notes) -> None:
-        self._send(entry, notes, tolerate=409)
-        labels = entry.manifest["metadata"].get("labels", {})
-        self._api.patch(path_of(entry.manifest), [{"op": "add", "path": "/metadata/labels", "value": labels}])
-
-    def _send(self, entry: Entry, notes: Notes, tolerate: int | None = None, **query: Any) -> bytes:
-        """An unknown field is a mistake, unless a cluster wrote it: then it is newer than this release."""
+    def _validated(self, entry: Entry) -> Manifest:
         manifest = entry.manifest
-        path = collection(manifest["apiVersion"], entry.kind, quote(entry.namespace, safe=""))
-        validation = "Warn" if entry.dumped else "Strict"
-        try:
-            response = self._api.open("POST", path, manifest, fieldValidation=validation, **query)
-        except ApiError as refusal:
-            if refusal.status == tolerate:
-                return b""
-            if refusal.status in _REFUSALS:
-                raise entry.mistake(_cause(refusal.message)) from None
-            raise
-        for name in _UNKNOWN_FIELD.findall(response.headers.get("Warning", "")):
-            remark = "fields that this release of Kubernetes does not know were left out"
-            notes.add(remark, f"{entry.kind} {_INDEX.sub('[]', name)}")
-        return response.data
+        if entry.kind == "Pod":
+            manifest = manifest | {"spec": by_class(entry.spec)}
+        elif entry.kind == "Service":
+            manifest = forms.selecting_service(manifest)
+        answer = checked(self.plane.api, entry, self.snapshot.notes, manifest) or entry.manifest
+        # Creation forgets most statuses, but here they say how things stand.
+        if entry.kind != "Node":
+            answer = answer | {"status": entry.status}
+        return self._stored(entry, answer)
+
+    def _stored(self, entry: Entry, manifest: Manifest) -> Manifest:
+        manifest, scope = self._identified(manifest, entry), self.scope
+        match entry.kind:
+            case "Pod":
+                return self._pod(entry, manifest)
+            case "Node":
+                return forms.node_holding_only(manifest, self._images)
+            case "Service":
+                return forms.selecting_service(manifest)
+            case "ResourceQuota":
+                return forms.uncounted_quota(manifest)
+            case "PodDisruptionBudget" if scope.counts_budgets:
+                return manifest | {"status": {}}
+            case "PersistentVolume" if not entry.status and "claimRef" not in entry.spec:
+                return manifest | {"status": {"phase": "Available"}}
+            case "ResourceClaim" if "reservedFor" in entry.status:
+                consumers = [self._consumer(entry.namespace, given) for given in entry.status["reservedFor"]]
+                return manifest | {"status": entry.status | {"reservedFor": consumers}}
+            case kind if kind in WORKLOADS:
+                manifest = forms.without_owner(manifest)
+                if entry.key in scope.inert:
+                    return forms.inert(manifest)
+                return forms.not_rolling(admissible(manifest)) | {"status": {}}
+        return manifest
+
+    def _pod(self, entry: Entry, pod: Manifest) -> Manifest:
+        if owner := controller_of(pod):
+            key = (owner.get("kind", ""), entry.namespace, owner.get("name", ""))
+            if key in self.scope.applied:
+                pod = forms.without_owner(pod)  # for the workload to adopt
+            elif key in self._uids and owner.get("uid") != self._uids[key]:
+                pod = merged(
+                    forms.without_owner(pod),
+                    {"metadata": {"ownerReferences": [owner | {"uid": self._uids[key]}]}},
+                )
+        if node := entry.spec.get("nodeName"):
+            pod = forms.running_pod(
+                pod, self._ranks[entry.key], keeps_tolerations=node in self.scope.evicting
+            )
+        else:
+            status = entry.status | {"phase": "Pending", "conditions": [], "nominatedNodeName": ""}
+            pod = pod | {"spec": forms.held(pod["spec"], LEFT_PENDING_GATE), "status": status}
+        return forms.terminating(pod) if entry.terminating else pod
+
+    def _consumer(self, namespace: str, consumer: Manifest) -> Manifest:
+        """The controller would free the device of a pod that it cannot find."""
+        key = ("Pod", namespace, consumer.get("name", ""))
+        if consumer.get("resource") != "pods" or key in self.scope.placed_anew:
+            return consumer
+        return consumer | ({"uid": self._uids[key]} if key in self._uids else {"resource": "absent"})
+
+    def _identified(self, manifest: Manifest, entry: Entry | None = None) -> Manifest:
+        key = key_of(manifest)
+        created = entry.created if entry and entry.created else forms.moment(0)
+        uid = self._uids.get(key) or _uid_for(key)
+        return manifest | {
+            "metadata": manifest["metadata"] | {"uid": uid, "creationTimestamp": created, "generation": 1}
+        }
+
+    @cached_property
+    def _uids(self) -> dict[Key, str]:
+        """A cluster's own, but for a copy that somebody made of an object."""
+        by_uid: dict[str, Key] = {}
+        for entry in self._others:
+            by_uid[entry.uid if entry.uid and entry.uid not in by_uid else _uid_for(entry.key)] = entry.key
+        return {key: uid for uid, key in by_uid.items()}
+
+    @cached_property
+    def _ranks(self) -> dict[Key, int]:
+        by_age = sorted(self.scope.pods, key=lambda pod: pod.status.get("startTime", "unknown"))
+        return {pod.key: rank for rank, pod in enumerate(by_age)}
+
+    @cached_property
+    def _images(self) -> set[str]:
+        return {*forms.images_of(template_of(entry)["spec"]) for entry in self.scope.may_be_placed}
 
 
-def _holding_only(node: Entry, images: set[str]) -> Entry:
-    """Images are most of a node's bytes, and each is scored by name, whatever else the node holds."""
-    status = node.manifest.get("status", {})
-    held = [image for image in status.get("images", []) if not images.isdisjoint(image.get("names", []))]
-    return node.having(status=status | {"images": held})
+def admissible(workload: Manifest) -> Manifest:
+    """A controller whose pods pass admission, and then wait for their turn."""
+    template = workload["spec"]["template"]
+    spec = workload["spec"] | {"template": template | {"spec": by_class(template["spec"])}}
+    return forms.holding_its_pods(workload | {"spec": spec})
 
 
-def _cause(message: str) -> str:
-    return re.sub(
-        r"^.*? (?:cannot be handled as a \w+|is invalid): (?:strict decoding error: )?", "", message
-    )
-
-
-def _is_namespace(path: str) -> bool:
-    return path.rpartition("/")[0] == collection("v1", "Namespace")
+def _uid_for(key: Key) -> str:
+    return str(uuid5(NAMESPACE_URL, "/".join(key)))

@@ -1,142 +1,185 @@
-"""A private local control plane on which a user's own nodes are the whole cluster."""
+"""Answering a question about a cluster, by letting the real programs play it out."""
 
-from copy import replace
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubeplace.clusters.local.scheduler import Scheduler
-from kubeplace.clusters.local.target import LocalTarget
-from kubeplace.clusters.settings import Settings
+from kubeplace.explain.inputs.manifests import Key
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot
-from kubeplace.explain.notes import Notes
-from kubeplace.explain.result import PodResult
-from kubeplace.explain.simulation.filter_probes import Extender, probe_profiles
+from kubeplace.explain.inputs.what_if import WhatIf
+from kubeplace.explain.result import Answer, Outcome, PodResult
+from kubeplace.explain.simulation.applying import Applier
+from kubeplace.explain.simulation.cluster import SimulatedCluster
+from kubeplace.explain.simulation.control_plane import SCHEDULER, ControlPlane, Unreadable
+from kubeplace.explain.simulation.disruption import Disruptor
+from kubeplace.explain.simulation.fitting import depends_on_ties, measure_fit
 from kubeplace.explain.simulation.loading import Loader
-from kubeplace.explain.simulation.scheduling import PodPlacer
-from kubeplace.helpers.kube.client import Api
+from kubeplace.explain.simulation.placing import Placer
+from kubeplace.explain.simulation.remarks import remark_on_pods, remark_on_release
+from kubeplace.explain.simulation.scheduling import SchedulerDriver
+from kubeplace.explain.simulation.scope import Scope
+from kubeplace.explain.simulation.store import Store, key_of
+from kubeplace.explain.simulation.ties import Ties
+from kubeplace.explain.simulation.unknowns import Unknowns
+from kubeplace.explain.simulation.validation import find_unreadable
+from kubeplace.helpers.kube.labels import LEFT_PENDING_GATE
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kube.version import Release
-from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER, Profile
-from kubeplace.helpers.scheduler.score_log import ScoreLog
-
-_SCHEDULER = "kube-scheduler"
-_FLAGS = (
-    # A starting scheduler would be served from this cache, which may lag behind what was just loaded.
-    "--watch-cache=false",
-    # These need objects or controllers that a dump does not bring, or would hold on to what is deleted.
-    "--disable-admission-plugins=DefaultStorageClass,LimitRanger,MutatingAdmissionWebhook,NamespaceLifecycle,"
-    "PodSecurity,Priority,ResourceQuota,RuntimeClass,StorageObjectInUseProtection,"
-    "ValidatingAdmissionPolicy,ValidatingAdmissionWebhook",
-)
-_SAMPLE = "percentageOfNodesToScore"
-_SMALLEST_SAMPLE = 100
 
 
-class Simulator(LocalTarget):
-    """Runs one snapshot after another. Whatever the settings' target, it reaches no other cluster."""
+@dataclass(frozen=True)
+class Question:
+    snapshot: ClusterSnapshot
+    what_if: WhatIf = field(default_factory=WhatIf)
+    scheduler_config: Path | None = None
+    """In place of the settings'."""
+    admission_plugins: Collection[str] = ()
+    """Beside those that are on by default."""
+    is_questioned: Callable[[Key], bool] = lambda _: False
+    """Whether each pod of the workload needs reasons of its own, however many there are."""
+    explores_ties: bool = False
 
-    def __init__(self, settings: Settings) -> None:
-        release = settings.kubernetes_version or settings.kind.release
-        super().__init__(
-            replace(
-                settings,
-                target="local",
-                kubernetes_version=release,
-                scheduler_name=None,
-                scheduler_command=(),
-            ),
-            _FLAGS,
-        )
 
-    def run(
-        self, snapshot: ClusterSnapshot, config_file: Path | None = None, *, repeatable: bool = False
-    ) -> list[PodResult]:
-        """Place the snapshot's pods in turn. If `repeatable`, a tie goes to the first node by name."""
+class Simulator(ControlPlane):
+    """Answers one question after another."""
+
+    def answer(self, question: Question) -> Answer:
+        """With every tie going to the first by name."""
+        return self.load(question)(Ties())
+
+    def load(self, question: Question) -> Callable[[Ties], Answer]:
+        """Returns what plays the question out, which may be called for one way after another to break ties."""
         scheduler = self.scheduler
-        if config_file is not None:
-            scheduler = self._scheduler(config_file)
+        if question.scheduler_config is not None:
+            scheduler = self._scheduler(question.scheduler_config)
             scheduler.validate()
-        api, loader, extender = self._connection
-        self.group.stop(_SCHEDULER)
-        loader.clear()
-        unloaded = [*snapshot.classes, *(pod.having(apiVersion="v1") for pod in snapshot.left_out)]
-        loader.check_spelling(unloaded, snapshot.notes)
-        pods = [
-            _for_scheduler(pod, scheduler, snapshot.notes)
-            for pod in loader.check(snapshot.pods_to_place, snapshot.notes)
-        ]
-        loader.load(snapshot, pods, snapshot.notes)
-        profiles = [scheduler.profiles[name] for name in {pod["spec"]["schedulerName"] for pod in pods}]
-        # Left to sample, the scheduler would start wherever its last search ended.
-        unsampled = [profile | {_SAMPLE: 100} for profile in profiles]
-        probing = [*probe_profiles(profile) for profile in unsampled]
+        scope = Scope(question.snapshot, question.what_if)
+        loader = Loader(self, question.snapshot, scope, question.admission_plugins)
+        loaded: list[Manifest] = []
+        last: Store | None = None
 
-        def restart() -> ScoreLog:
-            self.group.stop(_SCHEDULER)
-            extenders = [extender.configuration, *map(_uncalled, scheduler.config.get("extenders") or [])]
-            log, _ = scheduler.start(
-                self.group, self.apiserver.kubeconfig, profiles=unsampled + probing, extenders=extenders
-            )
-            return log
+        @contextmanager
+        def as_loaded() -> Iterator[Store]:
+            nonlocal loaded, last
+            if last is None:
+                loaded = loader.load()
+            else:
+                last.roll_back()
+            try:
+                last = Store(self.etcd, loaded, self.group.check)
+                yield last
+            except Unreadable as unreadable:
+                find_unreadable(self.api, question.snapshot.of_kind(unreadable.kind))
+                raise
+            finally:
+                self.stop_acting()
+                if last and "ResourceQuota" in last.changed_kinds:
+                    self.forget_admission()
+                    last.close()
+                    last = None
 
-        placer, placements = PodPlacer(api, loader, extender, snapshot, restart), []
-        for to_place, pod in zip(snapshot.pods_to_place, pods, strict=True):
-            placements.append(placed := placer.place(to_place, pod))
-            if len(placed.winners) > 1 and pod is not pods[-1]:
-                way = "the first tied node by name" if repeatable else "this run's choice among tied nodes"
-                snapshot.notes.add(f"later pods were placed after {way} for", to_place.pod.full_name)
-                if repeatable and placed.node != placed.winners[0]:
-                    placer.move(pod, placed.winners[0])
-                    placed.decision.pod["spec"]["nodeName"] = placed.winners[0]
-            _remark_on_sample(placed, scheduler, snapshot)
-        if scheduler.config.get("extenders"):
-            snapshot.notes.add("the scheduler configuration's extenders were not called")
-        budgets = any(entry.kind == "PodDisruptionBudget" for entry in snapshot.others)
-        if budgets and sum(bool(placement.preempted) for placement in placements) > 1:
-            snapshot.notes.add("each preemption saw the disruption budgets as given, with nothing spent")
-        _remark_on_release(snapshot, Release.parse(self.versions[_SCHEDULER]))
-        return placements
+        def play(ties: Ties) -> Answer:
+            """Each workload's room is measured in a cluster that the others' extra replicas have not filled."""
+            first, *others = question.what_if.fit or [None]
+            with as_loaded() as store:
+                answer = _Play(self, store, loader, question, scheduler, ties).run(first)
+            for workload in others:
+                with as_loaded() as store:
+                    again = Ties([step.chosen for step in ties.steps if len(step.options) > 1])
+                    answer.fits += _Play(self, store, loader, question, scheduler, again).run(workload).fits
+            return answer
 
-    @cached_property
-    def _connection(self) -> tuple[Api, Loader, Extender]:
-        api = self._client()
-        return api, Loader(api), self.cleanup.enter_context(Extender())
+        return play
 
 
-def _uncalled(extender: Manifest) -> Manifest:
-    """With no verb and no real address. The resources that it has the scheduler ignore still count."""
-    return {"urlPrefix": "http://127.0.0.1:1", "managedResources": extender.get("managedResources")}
-
-
-def _for_scheduler(pod: Manifest, scheduler: Scheduler, notes: Notes) -> Manifest:
-    """The pod, addressed to a profile that exists."""
-    asked = pod["spec"]["schedulerName"]
-    if asked not in scheduler.profiles and asked != DEFAULT_SCHEDULER:
-        notes.add(f"the profile {scheduler.profile} stood in for schedulers that are not configured", asked)
-    elif asked not in scheduler.profiles:
-        notes.add(f"pods with no schedulerName were given to the profile {scheduler.profile}")
-    spec = pod["spec"] | {"schedulerName": asked if asked in scheduler.profiles else scheduler.profile}
-    return pod | {"spec": spec}
-
-
-def _remark_on_sample(placed: PodResult, scheduler: Scheduler, snapshot: ClusterSnapshot) -> None:
-    profile, nodes = scheduler.profiles[placed.decision.pod["spec"]["schedulerName"]], len(snapshot.nodes)
-    percentage = profile.get(_SAMPLE, scheduler.config.get(_SAMPLE)) or 0
-    sample = Profile(percentage_to_score=percentage).nodes_to_score(nodes)
-    if len(placed.feasible) > sample:
-        remark = f"every node was scored; by its {_SAMPLE}, your scheduler stops at {sample} that fit"
-        snapshot.notes.add(f"{remark}, and may miss the best for", placed.to_place.pod.full_name)
-    if placed.preempted and nodes > _SMALLEST_SAMPLE:
-        snapshot.notes.add(f"among over {_SMALLEST_SAMPLE} nodes, preemption may look at a random sample")
-
-
-def _remark_on_release(snapshot: ClusterSnapshot, release: Release) -> None:
-    kubelets = {
-        node.manifest.get("status", {}).get("nodeInfo", {}).get("kubeletVersion") for node in snapshot.nodes
-    }
-    if (told := sorted(filter(None, kubelets))) and not any(
-        version.lstrip("v").startswith(f"{release.major}.{release.minor}.") for version in told
-    ):
-        snapshot.notes.add(
-            f"this scheduler is {release} (see --kubernetes-version), and the nodes run", *told
+class _Play:
+    def __init__(
+        self,
+        plane: ControlPlane,
+        store: Store,
+        loader: Loader,
+        question: Question,
+        scheduler: Scheduler,
+        ties: Ties,
+    ) -> None:
+        self._plane, self._question, self._config, self._scope = plane, question, scheduler, loader.scope
+        self._cluster = cluster = SimulatedCluster(plane, store, question.snapshot, loader.scope, ties)
+        self._scheduler = SchedulerDriver(plane, scheduler, store, ties, cluster.wait)
+        cluster.checks.append(self._scheduler.check)
+        unknowns = Unknowns(
+            store, question.snapshot, cluster.drivers, loader.priorities, self._scheduler.profiles
         )
+        self._placer = Placer(cluster, self._scheduler, unknowns, ties, question.is_questioned)
+        self._applier = Applier(cluster, self._placer, unknowns)
+
+    def run(self, to_fit: Key | None) -> Answer:
+        snapshot, what_if = self._question.snapshot, self._question.what_if
+        cluster, placer, applier = self._cluster, self._placer, self._applier
+        with closing(self._scheduler):
+            self._plane.api.check()
+            self._scheduler.restart()
+            cluster.start()
+            if self._scope.watches_nodes:
+                cluster.wait_for_node_controller()
+            placer.come_to_rest()
+            for workload in self._scope.run_first:
+                applier.apply(workload, must_place=False)
+            background = set(placer.results)
+            for workload in snapshot.workloads:
+                applier.apply(workload, must_place=not (what_if.leaving or what_if.fit))
+            answer = Answer([], snapshot.notes)
+            background |= {uid for uid, result in placer.results.items() if result.workload[0] == "DaemonSet"}
+            if what_if.leaving:
+                answer.disruption = Disruptor(cluster, placer, what_if).disrupt()
+            answer.pods = self._results(background)
+            answer.stuck = {
+                workload.key: old
+                for workload in snapshot.workloads
+                if workload.key in applier.made and (old := applier.old_pods(applier.made[workload.key]))
+            }
+            for workload in (workload for workload in snapshot.workloads if workload.key == to_fit):
+                if not (self._question.explores_ties and depends_on_ties(workload)):
+                    self._scheduler.stop_scoring()
+                answer.fits.append(measure_fit(applier, workload, what_if.fit[workload.key]))
+        remark_on_release(snapshot, Release.parse(self._plane.versions[SCHEDULER]))
+        return answer
+
+    def _results(self, background: set[str]) -> list[PodResult]:
+        """Of the pods that were asked about, and are still there or were preempted."""
+        question, placer, store = self._question, self._placer, self._cluster.store
+        notes, given = question.snapshot.notes, {workload.key for workload in question.snapshot.workloads}
+        preempted = {*result.preempted for result in placer.results.values()}
+        results, placed = [], []
+        for uid, result in placer.results.items():
+            pod = placer.pods.get(uid)
+            if pod and store.latest(pod) is None and result.full_name not in preempted:
+                continue
+            if uid not in background or result.workload in given:
+                results.append(result)
+                placed += [(result, pod)] if pod else []
+            elif result.outcome is not Outcome.PLACED:
+                notes.add(
+                    "the cluster's own workloads have pods that found no place", "/".join(result.workload[1:])
+                )
+        makers = [
+            made for key, made in self._applier.made.items() if key in given or question.what_if.leaving
+        ]
+        makers += filter(
+            None,
+            (
+                store.get(*key)
+                for key in self._scope.acting
+                if question.what_if.leaving and key[0] != "DaemonSet"
+            ),
+        )
+        makers = [maker for maker in makers if store.owner_of(maker) is None]
+        results += [*self._applier.results_of_unmade(maker) for maker in makers]
+        for pod in store.all("Pod"):
+            if {"name": LEFT_PENDING_GATE} in (pod["spec"].get("schedulingGates") or []):
+                notes.add(
+                    "pods with no nodeName were left Pending, and take no room", "/".join(key_of(pod)[1:])
+                )
+        remark_on_pods(question.snapshot, self._config, question.admission_plugins, placed)
+        return results

@@ -41,8 +41,9 @@ class ApiError(EnvironmentFault):
     def __init__(self, request: str, status: int, body: bytes) -> None:
         self.status = status
         self.message = body.decode(errors="replace").strip()
-        if self.message.startswith("{"):
-            self.message = json.loads(self.message).get("message", self.message)
+        said = json.loads(self.message) if self.message.startswith("{") else {}
+        self.message = said.get("message", self.message)
+        self.causes: list[str] = [cause.get("message") for cause in said.get("details", {}).get("causes", [])]
         super().__init__(f"the API server answered {request} with {status}: {self.message}")
 
 

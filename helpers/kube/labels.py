@@ -35,3 +35,14 @@ PROBE = own_key("probe")
 """Sends a copy of a user's pod to `explain`'s extender."""
 WITNESS = own_key("witness")
 """What the pods that show any scheduler to have caught up take turns at."""
+
+TURN_GATE = own_key("turn")
+"""The scheduling gate at which a pod waits until `explain` hands it to the scheduler."""
+LEFT_PENDING_GATE = own_key("left-pending")
+"""The gate of a cluster's own Pending pod that `explain` was not asked about."""
+INERT = own_key("inert")
+"""The finalizer of a controller that `explain` loads only to be read."""
+REDACTED = own_key("redacted")
+"""An annotation on a pod template in a snapshot."""
+EXTRA_REPLICA = own_key("extra-replica")
+"""A label on the pods with which `explain --fit` fills a cluster."""

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
 MISSING_LABEL = "missing required label"
+UNBOUND_CLAIMS = "unbound immediate PersistentVolumeClaims"
 ADDED_AFFINITY = "scheduler-enforced node affinity"
 _NO_NODES = "no nodes available to schedule pods"
 
 LOG_ATTEMPT = '"Attempting to schedule pod"'
 LOG_SCORE = '"Plugin scored node for pod"'
 LOG_BOUND = '"Successfully bound pod to node"'
+LOG_POD_GONE = '"Delete event for scheduled pod"'
 LOG_NODE_CHANGE = re.compile(r'"(Added|Removed) node [\w ]*NodeTree" node="([^"]+)"')
 
 # Whatever follows the first sentence is about preemption.

@@ -51,6 +51,8 @@ POD_IN_LOG = Deadline("pod in the log", 5)
 NEW_OBJECT = Deadline("new object", 10)
 SCHEDULER_LIVENESS = Deadline("scheduler liveness", 15)
 FORGETTING_NODES = Deadline("forgetting nodes", 5)
+# Counted from the last change in the cluster that `explain` simulates.
+SETTLING = Deadline("settling", 120)
 
 DESCHEDULING = Deadline("descheduling", 60)
 PROPAGATION = Deadline("propagation", 30)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import chain, count
@@ -10,8 +11,10 @@ from typing import override
 
 import pytest
 
-from kubeplace.explain.scenarios.expectations import judge, snapshot_for
+from kubeplace.explain.scenarios.expectations import decisions_of, judge
 from kubeplace.explain.scenarios.format import ScenarioSource, is_scenario, read_scenarios
+from kubeplace.explain.scenarios.question import nodes_named_by, question_of
+from kubeplace.explain.scenarios.tie_search import TieSearch
 from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.helpers.errors import BadInput, ClusterDown
 from kubeplace.helpers.record import CaseRecord, Evidence
@@ -81,7 +84,6 @@ def scenario_simulator(pytestconfig: pytest.Config) -> Iterator[Simulator]:
     with closing(Simulator(pytestconfig.stash[LIFECYCLE].target.settings)) as simulator:
         with uncaptured(pytestconfig):
             simulator.prepare()
-        simulator.start()
         yield simulator
 
 
@@ -111,20 +113,33 @@ def _refusal(mistake: BadInput) -> Callable[..., None]:
 
 def _case_body(source: ScenarioSource) -> Callable[..., None]:
     def check(case_record: CaseRecord, scenario_simulator: Simulator) -> None:
-        snapshot, own = snapshot_for(source), source.scenario.scheduler_config
+        scenario, question = source.scenario, question_of(source)
+        snapshot = question.snapshot
         case_record.diagnostics.append(scenario_simulator.logs)
-        placements = scenario_simulator.run(snapshot, source.beside(own) if own else None, repeatable=True)
-        case_record.versions |= scenario_simulator.versions
-        case_record.decisions += [placement.decision for placement in placements]
-        scored = any(expected.scores for expected in source.scenario.expect)
+        scored = any(expected.scores for expected in scenario.expect)
         case_record.evidence = Evidence.LOGGED if scored else Evidence.PLACEMENT
-        case_record.figures["could land on"] = {
-            placement.to_place.pod.full_name: placement.winners for placement in placements
-        }
-        case_record.figures["notes"] = snapshot.notes.lines()
-        for note in snapshot.notes.lines():
-            warnings.warn_explicit(note, ScenarioNote, str(source.path), source.document.line())
-        judge(source, placements)
+        named = {*question.what_if.leaving}
+        named |= {*names for expected in scenario.expect for names in nodes_named_by(expected).values()}
+        search = TieSearch(scenario_simulator.load(question), snapshot, named, scenario.max_outcomes)
+        could_land_on = defaultdict[str, set[str]](set)
+        try:
+            for answer, ties in search:
+                case_record.versions |= scenario_simulator.versions
+                case_record.decisions[:] = decisions_of(source, answer)
+                for result in answer.pods:
+                    could_land_on[result.full_name].update(result.winners)
+                judge(source, snapshot, answer, ties)
+        finally:
+            if search.reached_bound:
+                bound = f"the bound on ties was reached: it holds for the {search.outcomes} explored"
+                snapshot.notes.add(f"{bound}, and there are other outcomes (see maxOutcomes)")
+            case_record.figures["could land on"] = {
+                pod: sorted(nodes) for pod, nodes in could_land_on.items()
+            }
+            case_record.figures["outcomes explored"] = search.outcomes
+            case_record.figures["notes"] = snapshot.notes.lines()
+            for note in snapshot.notes.lines():
+                warnings.warn_explicit(note, ScenarioNote, str(source.path), source.document.line())
 
     check.__doc__ = source.scenario.description or f"The pods of {source.name} land as expected."
     return check

@@ -1,0 +1,131 @@
+"""A user's objects as they are put into the simulated cluster."""
+
+from collections.abc import Container
+from datetime import UTC, datetime, timedelta
+
+from kubeplace.explain.inputs.workloads import STATIC_POD, naming_its_claims
+from kubeplace.explain.simulation.filter_probes import NODE_BORNE_VOLUMES
+from kubeplace.helpers.kube.labels import INERT, TURN_GATE
+from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.objects import condition, containers_of, merged
+
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+# All that the scheduler and the controllers read of a pod that has a node.
+_RUNNING_SPEC = {
+    *("affinity", "hostNetwork", "nodeName", "overhead", "priority", "priorityClassName", "resourceClaims"),
+    *("resources", "activeDeadlineSeconds", "hostname", "subdomain"),
+}
+_RUNNING_CONTAINER = {"image", "name", "ports", "resources", "restartPolicy"}
+_RUNNING_METADATA = {"name", "namespace", "labels", "ownerReferences", "uid", "creationTimestamp"}
+_RUNNING_ANNOTATIONS = {STATIC_POD, "controller.kubernetes.io/pod-deletion-cost"}
+_RESIZE_STATUS = {"name", "allocatedResources", "resources"}
+
+
+def moment(seconds: int) -> str:
+    """In the simulation's own time, which only puts things in order."""
+    return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def ready_condition(is_ready: bool) -> Manifest:
+    return {"type": "Ready", "status": str(is_ready), "lastTransitionTime": moment(0)}
+
+
+def running_pod(pod: Manifest, rank: int, *, keeps_tolerations: bool) -> Manifest:
+    """Cut down, since every byte is decoded by each program. `rank` orders start times, as preemption asks."""
+    given, whole = pod.get("status", {}), naming_its_claims(pod)
+    spec = _only(whole, _RUNNING_SPEC) | {
+        group: [_only(container, _RUNNING_CONTAINER) for container in whole[group]]
+        for group in ("containers", "initContainers")
+        if group in whole
+    }
+    if volumes := [volume for volume in whole.get("volumes", []) if volume.keys() - NODE_BORNE_VOLUMES]:
+        spec["volumes"] = volumes
+    if keeps_tolerations:
+        spec["tolerations"] = whole.get("tolerations", [])
+    phase = given.get("phase", "Running")
+    is_ready = condition(pod, "Ready").get("status", str(phase == "Running")) == "True"
+    status = {"phase": phase, "startTime": moment(rank), "conditions": [ready_condition(is_ready)]}
+    metadata = _only(pod["metadata"], _RUNNING_METADATA)
+    if annotations := _only(pod["metadata"].get("annotations", {}), _RUNNING_ANNOTATIONS):
+        metadata["annotations"] = annotations
+    return pod | {"metadata": metadata, "spec": spec, "status": merged(status, _resize_status(pod))}
+
+
+def held(spec: Manifest, gate: str = TURN_GATE) -> Manifest:
+    """A pod's spec with which it waits for its turn, and then for the scheduler's choice."""
+    return {key: spec[key] for key in spec if key != "nodeName"} | {"schedulingGates": [{"name": gate}]}
+
+
+def holding_its_pods(workload: Manifest) -> Manifest:
+    """A controller whose pods wait for their turn, and that itself waits for no clock."""
+    spec = {key: part for key, part in workload["spec"].items() if key not in ("minReadySeconds", "suspend")}
+    return workload | {
+        "spec": spec | {"template": spec["template"] | {"spec": held(spec["template"]["spec"])}}
+    }
+
+
+def not_rolling(workload: Manifest) -> Manifest:
+    """Its template has a gate now, which is no reason to replace its pods."""
+    if workload["kind"] not in ("StatefulSet", "DaemonSet"):
+        return workload
+    return workload | {"spec": workload["spec"] | {"updateStrategy": {"type": "OnDelete"}}}
+
+
+def inert(workload: Manifest) -> Manifest:
+    """A controller that is being deleted makes no pods and deletes none, but is still read."""
+    return merged(workload, {"metadata": {"deletionTimestamp": moment(0), "finalizers": [INERT]}})
+
+
+def terminating(pod: Manifest) -> Manifest:
+    """It keeps its resources, but no longer counts towards topology spread."""
+    return merged(pod, {"metadata": {"deletionTimestamp": moment(0), "deletionGracePeriodSeconds": 30}})
+
+
+def without_owner(manifest: Manifest) -> Manifest:
+    return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": []}}
+
+
+def node_holding_only(node: Manifest, images: set[str]) -> Manifest:
+    """Images are most of a node's bytes, and each is scored by name, whatever else the node holds."""
+    status = node.get("status", {})
+    kept = [image for image in status.get("images", []) if not images.isdisjoint(image.get("names", []))]
+    return node | {"spec": node.get("spec", {}), "status": status | {"images": kept}}
+
+
+def images_of(spec: Manifest) -> set[str]:
+    names = {container.get("image", "") for container in containers_of({"spec": spec})}
+    names |= {volume["image"].get("reference") for volume in spec.get("volumes", []) if volume.get("image")}
+    return names | {f"{name}:latest" for name in names}
+
+
+def selecting_service(service: Manifest) -> Manifest:
+    """Only its selector counts, and its addresses and ports belong to another network."""
+    return service | {
+        "spec": _only(service.get("spec", {}), {"selector"}) | {"clusterIP": "None"},
+        "status": {},
+    }
+
+
+def uncounted_quota(quota: Manifest) -> Manifest:
+    """Admission refuses what such a quota covers until its controller has counted."""
+    return quota | {"status": {"hard": quota.get("spec", {}).get("hard", {})}}
+
+
+def _resize_status(pod: Manifest) -> Manifest:
+    """What the kubelet has granted, where that may not be what the spec asks for."""
+    status = pod.get("status", {})
+    kept = _only(status, {"resize", "resources", "allocatedResources"}) if "resources" in pod["spec"] else {}
+    asked = {container.get("name"): container.get("resources", {}) for container in containers_of(pod)}
+    for group in ("containerStatuses", "initContainerStatuses"):
+        for container in status.get(group, []):
+            wanted = asked.get(container.get("name"), {}).get("requests") or {}
+            actual = (container.get("resources") or {}).get("requests", wanted)
+            if wanted != actual or wanted != container.get("allocatedResources", wanted):
+                kept[group] = [_only(each, _RESIZE_STATUS) for each in status[group]]
+    if kept and (pending := condition(pod, "PodResizePending")):
+        kept["conditions"] = [pending]
+    return kept | _only(status, {"resize"})
+
+
+def _only(mapping: Manifest, keys: Container[str]) -> Manifest:
+    return {key: value for key, value in mapping.items() if key in keys}
