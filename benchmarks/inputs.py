@@ -1,6 +1,6 @@
-"""Seeded inputs for `kubeplace explain`: nodes as `kubectl get nodes -o yaml` prints them, and a pod.
+"""Seeded inputs for `kubeplace explain`: a cluster as kubectl prints it, a pod, and 200 replicas of that.
 
-Usage: inputs.py DIRECTORY NODE_COUNT, which writes pod.yaml, nodes.yaml and nodes.json there.
+Usage: inputs.py DIRECTORY NODE_COUNT [PODS_A_NODE]
 """
 
 import json
@@ -38,6 +38,17 @@ POD = {
                 ]
             }
         },
+    },
+}
+
+REPLICAS = {
+    "apiVersion": "apps/v1",
+    "kind": "Deployment",
+    "metadata": POD["metadata"],
+    "spec": {
+        "replicas": 200,
+        "selector": {"matchLabels": {"app": "checkout"}},
+        "template": {"metadata": {"labels": {"app": "checkout"}}, "spec": POD["spec"]},
     },
 }
 
@@ -112,18 +123,72 @@ def node(index: int, count: int, chance: random.Random) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
 
 
-def write(directory: Path, count: int, seed: int = 0) -> None:
-    chance = random.Random(seed)
-    nodes = {
-        "apiVersion": "v1",
-        "kind": "List",
-        "items": [node(index, count, chance) for index in range(count)],
+def running_pod(index: int, nodes: int, chance: random.Random) -> dict[str, Any]:
+    """About 2 kB of compact JSON. Ten in a row are one ReplicaSet's, and a namespace has 300."""
+    app, revision = f"service-{index // 10}", f"{index // 10:08x}"
+    image = _image(1 + index // 10 % 199)["names"][1]
+    requests = {"cpu": f"{chance.choice((10, 25, 50))}m", "memory": f"{chance.choice((64, 128))}Mi"}
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{app}-{revision}", "uid": revision}
+    metadata = {
+        "creationTimestamp": _WHEN,
+        "labels": {"app": app, "pod-template-hash": revision},
+        "name": f"{app}-{revision}-{index % 10}",
+        "namespace": f"team-{index // 300}",
+        "ownerReferences": [owner | {"controller": True}],
+        "resourceVersion": str(chance.randrange(10**8)),
+        "uid": _uuid(chance),
     }
+    container = {
+        "env": [{"name": f"SETTING_{number}", "value": _uuid(chance)} for number in range(3)],
+        "image": image,
+        "name": "app",
+        "ports": [{"containerPort": 8080, "protocol": "TCP"}],
+        "resources": {"requests": requests},
+        "volumeMounts": [{"mountPath": "/etc/app", "name": "settings"}],
+    }
+    spec = {
+        "containers": [container],
+        "nodeName": node_name(index % nodes),
+        "priority": 0,
+        "schedulerName": "default-scheduler",
+        "tolerations": [
+            {"effect": "NoExecute", "key": f"node.kubernetes.io/{state}", "operator": "Exists"}
+            | {"tolerationSeconds": 300}
+            for state in ("not-ready", "unreachable")
+        ],
+        "volumes": [{"configMap": {"name": app}, "name": "settings"}],
+    }
+    states = ("Initialized", "Ready", "ContainersReady", "PodScheduled")
+    status = {
+        "conditions": [{"lastTransitionTime": _WHEN, "status": "True", "type": state} for state in states],
+        "containerStatuses": [{"image": image, "name": "app", "ready": True, "restartCount": 0}],
+        "phase": "Running",
+        "startTime": _WHEN,
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
+
+
+def write(directory: Path, count: int, pods_a_node: int = 0, seed: int = 0, *, as_yaml: bool = False) -> None:
+    chance = random.Random(seed)
     directory.mkdir(parents=True, exist_ok=True)
-    (directory / "pod.yaml").write_text(yaml.dump(POD, Dumper=_Dumper))
-    (directory / "nodes.json").write_text(text := json.dumps(nodes, indent=4))
-    # From the JSON, so that no two values are one object and become an alias.
-    (directory / "nodes.yaml").write_text(yaml.dump(json.loads(text), Dumper=_Dumper))
+    for name, items in (
+        ("nodes", [node(index, count, chance) for index in range(count)]),
+        ("running", [running_pod(index, count, chance) for index in range(count * pods_a_node)]),
+    ):
+        text = json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=4)
+        (directory / f"{name}.json").write_text(text)
+        if as_yaml:  # from the JSON, so that no two values are one object and become an alias
+            (directory / f"{name}.yaml").write_text(yaml.dump(json.loads(text), Dumper=_Dumper))
+    for name, manifest in (("pod", POD), ("replicas", REPLICAS)):
+        (directory / f"{name}.json").write_text(json.dumps(manifest))
+        scenario = {
+            "kind": "KubeplaceScenario",
+            "version": 1,
+            "nodes": ["nodes.json"],
+            "running": ["running.json"],
+        }
+        scenario |= {"pods": [f"{name}.json"], "expect": [{"pod": "checkout", "pending": False}]}
+        (directory / f"{name}.scenario.json").write_text(json.dumps(scenario))
 
 
 def _image(number: int) -> dict[str, Any]:
@@ -138,4 +203,4 @@ def _uuid(chance: random.Random) -> str:
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), int(sys.argv[2]))
+    write(Path(sys.argv[1]), *map(int, sys.argv[2:]), as_yaml=True)

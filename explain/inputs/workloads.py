@@ -8,7 +8,7 @@ from kubeplace.explain.inputs.manifests import Entry, Key
 from kubeplace.helpers.kube.manifests import Manifest
 
 SCALED = ("ReplicaSet", "ReplicationController", "StatefulSet")
-"""The controllers whose pods the scheduler spreads by default, and whose size a disruption budget asks for."""
+"""The controllers whose pods the scheduler spreads by default, and whose size a budget asks for."""
 STATIC_POD = "kubernetes.io/config.mirror"
 _TEMPLATE_HASH = "pod-template-hash"
 _OF_ONE_POD = {

@@ -17,13 +17,14 @@ from kubeplace.helpers.util.text import printable
 
 __tracebackhide__ = True
 
-_ABOUT_EACH_POD = {"node", "one_of", "scores", "ruled_out", "preempts"}
+_ABOUT_EACH_POD = {"scores", "ruled_out", "preempts"}
+_WHERE = {"node", "one_of", "pending"}
 
 
 def judge(
     source: ScenarioSource, snapshot: ClusterSnapshot, answer: Answer, ties: Sequence[Step] = ()
 ) -> None:
-    """Raise WrongBehaviour with every expectation that was not met. `ties` are how this outcome came about."""
+    """Raise WrongBehaviour with every expectation that was not met. `ties` brought this outcome about."""
     if answer.missing:
         raise source.mistake(f"cannot tell whether it holds; supply {'; '.join(answer.missing)}")
     complaints, accounts = [], {}
@@ -130,12 +131,12 @@ def _faults_of_all(expected: Expectation, answer: Answer, exists: bool) -> Itera
     ]
     # A workload that a drain leaves alone has nothing Pending, but a replica that never was is a mistake.
     is_bystander = disruption is not None and (bool(own) or exists)
-    claims_pods = stated & _ABOUT_EACH_POD or expected.pending or ("pending" in stated and not is_bystander)
+    claims_pods = stated & _ABOUT_EACH_POD or expected.pending or (stated & _WHERE and not is_bystander)
     if claims_pods and not _subjects(expected, answer):
         yield "is no pod that was to be placed, and has none"
     if disruption:
         for pod in (pod for pod in own if pod in disruption.not_replaced and not expected.pending):
-            if stated & {"pending", "node", "one_of"}:
+            if stated & _WHERE:
                 yield f"should be placed, but {pod} is not replaced: {disruption.not_replaced[pod]}"
         blocked = [f"{pod}: {disruption.blocked[pod]}" for pod in own if pod in disruption.blocked]
         if "blocked" in stated and expected.blocked != bool(blocked):

@@ -10,7 +10,7 @@ from kubeplace.explain.inputs.what_if import WhatIf, fittable, select_nodes
 from kubeplace.explain.inputs.workloads import template_of
 from kubeplace.explain.notes import listed
 from kubeplace.explain.scenarios.format import Expectation, ScenarioSource
-from kubeplace.explain.simulation.simulator import Question
+from kubeplace.explain.simulation.simulation import Question
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import SYSTEM_PRIORITIES
 

@@ -29,7 +29,7 @@ _OF_ONE_MACHINE = (
 
 
 class TieSearch:
-    """Outcomes count as one if they differ only in the order of like pods, or in which of like nodes is used."""
+    """Outcomes are one if they differ only in the order of like pods, or in which of like nodes is used."""
 
     def __init__(
         self, play: Callable[[Ties], Answer], snapshot: ClusterSnapshot, named: Collection[str], bound: int
@@ -58,7 +58,7 @@ class TieSearch:
             sources.append(self._other_scripts(ties.steps, is_final=is_final))
 
     def _other_scripts(self, steps: Sequence[Step], *, is_final: bool) -> Iterator[list[str]]:
-        """Each differs from these steps at one tie. Those that take a node which a later pod needs come first."""
+        """Each differs from these steps at one tie. First come those that take a later pod's node."""
         if all(len(step.options) == 1 for step in steps):
             return iter([])
         contents, forks = defaultdict[str, tuple[str, ...]](tuple), []

@@ -5,7 +5,14 @@ from http import HTTPStatus
 from uuid import uuid4
 
 from kubeplace.explain.inputs.manifests import Entry, Key
-from kubeplace.explain.inputs.workloads import STATIC_POD, ordinal_names, replica_count, template_of, unplaced
+from kubeplace.explain.inputs.workloads import (
+    STATIC_POD,
+    controller_key,
+    ordinal_names,
+    replica_count,
+    template_of,
+    unplaced,
+)
 from kubeplace.explain.result import Outcome, PodResult
 from kubeplace.explain.simulation import stored_forms as forms
 from kubeplace.explain.simulation.cluster import SimulatedCluster
@@ -13,7 +20,7 @@ from kubeplace.explain.simulation.loading import admissible
 from kubeplace.explain.simulation.placing import Placer
 from kubeplace.explain.simulation.priorities import by_class
 from kubeplace.explain.simulation.settling import UNCOUNTED, is_active, is_ready
-from kubeplace.explain.simulation.store import key_of, uid_of
+from kubeplace.explain.simulation.store import full_name, key_of, uid_of
 from kubeplace.explain.simulation.unknowns import Unknowns
 from kubeplace.explain.simulation.validation import checked, create
 from kubeplace.helpers.kube.client import ApiError
@@ -42,6 +49,7 @@ class Applier:
         cluster, store, notes = self.cluster, self.cluster.store, self.cluster.snapshot.notes
         self._remark_on(workload)
         before = set(self.placer.results)
+        self.placer.deferred.discard(workload.key)
         try:
             made = self._pod(workload) if workload.kind == "Pod" else self._controller(workload)
         except ApiError as refusal:
@@ -67,7 +75,7 @@ class Applier:
         if must_place and running and not has_placed and not self.unmade(made):
             notes.add(
                 "running pods were taken off their nodes, to be placed anew",
-                *("/".join(key_of(pod)[1:]) for pod in running),
+                *(full_name(pod) for pod in running),
             )
             store.delete(*running)
             self.placer.come_to_rest()
@@ -127,21 +135,14 @@ class Applier:
         }
         metadata = entry.metadata | {"annotations": annotations}
         store, api, notes = self.cluster.store, self.cluster.plane.api, self.cluster.snapshot.notes
-        owners = [
-            owner
-            | (
-                {"uid": uid_of(found)}
-                if (found := store.get(owner.get("kind", ""), entry.namespace, owner.get("name", "")))
-                else {}
-            )
-            for owner in metadata.get("ownerReferences", [])
-        ]
-        pod = entry.manifest | {"metadata": metadata | {"ownerReferences": owners}}
+        pod = entry.manifest | {"metadata": metadata}
+        if (key := controller_key(pod)) and (owner := store.get(*key)):
+            pod = forms.owned_by(pod, uid_of(owner))
         if not (entry.dumped and entry.status):
             return self._admitted(entry, pod | {"spec": forms.held(by_class(unplaced(entry.spec)))})
         # Its own cluster has admitted it. As a template, it is only checked and given its defaults.
         template = {"metadata": {"labels": metadata.get("labels")}, "spec": unplaced(entry.spec)}
-        wrapper = {
+        wrapper: Manifest = {
             "apiVersion": "v1",
             "kind": "PodTemplate",
             "metadata": {"name": "checked"},
@@ -162,7 +163,8 @@ class Applier:
 
     def _controller(self, entry: Entry) -> Manifest:
         snapshot, notes = self.cluster.snapshot, self.cluster.snapshot.notes
-        manifest, old = forms.without_owner(entry.manifest) | {"status": {}}, snapshot.objects.get(entry.key)
+        manifest: Manifest = forms.without_owner(entry.manifest) | {"status": {}}
+        old = snapshot.objects.get(entry.key)
         if entry.kind == "CronJob":
             checked(self.cluster.plane.api, entry, notes, manifest)
             job = entry.spec["jobTemplate"]["spec"]
@@ -180,7 +182,7 @@ class Applier:
                 else {"replicas": 1}
             )
         manifest |= {"spec": spec}
-        if old and entry.kind in ("StatefulSet", "DaemonSet"):
+        if old and old.dumped and entry.kind in ("StatefulSet", "DaemonSet"):
             defaulted = checked(self.cluster.plane.api, entry, notes, manifest) or manifest
             if template_of(old)["spec"] in (defaulted["spec"]["template"]["spec"], spec["template"]["spec"]):
                 manifest = forms.not_rolling(manifest)
@@ -192,7 +194,8 @@ class Applier:
 
         def attempt() -> list[Manifest]:
             try:
-                made.append(create(self.cluster.plane.api, entry, self.cluster.snapshot.notes, manifest))
+                api, notes = self.cluster.plane.api, self.cluster.snapshot.notes
+                made.append(create(api, entry, notes, manifest, replacing=entry.key in self.made))
             except ApiError as refusal:
                 if UNCOUNTED not in refusal.message:
                     raise

@@ -1,20 +1,21 @@
 """A loaded cluster, with its controllers and the two stand-ins at work."""
 
 from collections.abc import Callable
+from functools import partial
 
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot
-from kubeplace.explain.inputs.workloads import device_claims, volume_claims
+from kubeplace.explain.inputs.workloads import controller_of, device_claims, volume_claims
 from kubeplace.explain.simulation.control_plane import ControlPlane
 from kubeplace.explain.simulation.kubelet import Kubelets
 from kubeplace.explain.simulation.scope import BOUND, CONDITION_TAINTS, Scope
 from kubeplace.explain.simulation.settling import Controllers, is_active, selected_by, untainted_nodes
 from kubeplace.explain.simulation.storage_driver import StorageDrivers
 from kubeplace.explain.simulation.store import Store, uid_of
-from kubeplace.explain.simulation.stored_forms import uncounted_quota
+from kubeplace.explain.simulation.stored_forms import uncounted_quota, without_owner
 from kubeplace.explain.simulation.ties import Ties
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.manifests import Manifest, name_of
-from kubeplace.helpers.objects import condition
+from kubeplace.helpers.objects import condition, merged
 from kubeplace.helpers.scheduler.reference_models.selectors import tolerates
 from kubeplace.helpers.util.deadlines import SETTLING
 from kubeplace.helpers.waiting import eventually
@@ -49,28 +50,30 @@ class SimulatedCluster:
 
     def wait(self, is_true: Callable[[], object], what: str) -> None:
         """The deadline counts from the last change, since a large cluster takes long to work through."""
-        revision = None
+        store = self.store
 
         def look() -> bool:
             for check in self.checks:
                 check()
-            self.kubelets.end_terminating()
-            self.drivers.provision()
+            seen = None
+            while seen != store.revision:  # each stand-in takes in news for the other
+                seen = store.revision
+                self.kubelets.end_terminating()
+                self.drivers.provision()
             return bool(is_true())
 
-        def has_moved() -> bool:
-            nonlocal is_done
-            return (is_done := look()) or self.store.progress != revision
+        def look_since(progress: int) -> tuple[bool, bool]:
+            return look(), store.progress != progress
 
         is_done = False
         while not is_done:
-            revision = self.store.progress
-            eventually(
-                has_moved,
+            is_done, _ = eventually(
+                partial(look_since, store.progress),
+                any,
                 what=what,
                 within=SETTLING,
                 every=_LOOK_EVERY,
-                pause=self.store.wait,
+                pause=store.wait,
                 blame=EnvironmentFault,
             )
 
@@ -105,8 +108,23 @@ class SimulatedCluster:
 
         def busy() -> str | None:
             current = self.store.latest(pod)
-            return current and (self._open_volume_claim(current) or self._open_device_claim(current))
+            return (self._open_volume_claim(current) or self._open_device_claim(current)) if current else None
 
+        # A claim that was given for an ephemeral volume belongs to the pod as it was elsewhere.
+        owner = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "name": name_of(pod),
+            "uid": uid_of(pod),
+            "controller": True,
+        }
+        for name in _ephemeral_claims(pod):
+            claim = self.store.get("PersistentVolumeClaim", pod["metadata"]["namespace"], name)
+            if claim and controller_of(claim).get("uid") != uid_of(pod):
+                self.store.change(
+                    [claim],
+                    lambda given: merged(without_owner(given), {"metadata": {"ownerReferences": [owner]}}),
+                )
         self._until_idle(busy)
         return self.store.latest(pod)
 
@@ -122,22 +140,17 @@ class SimulatedCluster:
         """Whether it is yet to be evicted from its dead node."""
         node = self.store.get("Node", "", pod["spec"]["nodeName"]) or {}
         taint = {"key": CONDITION_TAINTS["Ready", condition(node, "Ready")["status"]], "effect": "NoExecute"}
-        first = next(
-            (
-                each
-                for each in pod["spec"]["tolerations"]
-                if tolerates({"spec": {"tolerations": [each]}}, taint)
-            ),
-            None,
-        )
-        return is_active(pod) and (first is None or "tolerationSeconds" in first)
+        # Of the tolerations that match, the first counts.
+        for toleration in pod["spec"]["tolerations"]:
+            if tolerates({"spec": {"tolerations": [toleration]}}, taint):
+                return is_active(pod) and "tolerationSeconds" in toleration
+        return is_active(pod)
 
     def _open_volume_claim(self, pod: Manifest) -> str | None:
-        ephemeral = {volume["name"] for volume in pod["spec"].get("volumes") or [] if "ephemeral" in volume}
-        for volume, name in volume_claims(pod).items():
+        for name in volume_claims(pod).values():
             claim = self.store.get("PersistentVolumeClaim", pod["metadata"]["namespace"], name)
             if claim is None:
-                is_open = volume in ephemeral and uid_of(pod) not in self.controllers.told_of
+                is_open = name in _ephemeral_claims(pod) and uid_of(pod) not in self.controllers.told_of
             elif BOUND in claim["metadata"].get("annotations", {}):
                 is_open = False
             elif named := claim["spec"].get("volumeName"):
@@ -172,3 +185,8 @@ class SimulatedCluster:
         if before and not after and before["kind"] == "Pod":
             self._gone.add(uid_of(before))
             self._has_freed_quota = True
+
+
+def _ephemeral_claims(pod: Manifest) -> list[str]:
+    names = volume_claims(pod)
+    return [names[volume["name"]] for volume in pod["spec"].get("volumes") or [] if "ephemeral" in volume]

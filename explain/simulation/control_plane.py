@@ -18,7 +18,7 @@ from kubeplace.clusters.settings import Settings
 from kubeplace.explain.inputs.kinds import KINDS
 from kubeplace.explain.simulation.etcd import Etcd
 from kubeplace.explain.simulation.store import erase, write
-from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault
+from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.helpers.kube.client import Api
 from kubeplace.helpers.kube.manifests import Manifest
 
@@ -41,15 +41,16 @@ _NEVER_ADMITTING = (
     # It would hold on to what is deleted.
     "StorageObjectInUseProtection",
 )
-_FOR_EVER = "87600h"
+_FOR_EVER = "1752000h"
 _CONTROLLER_FLAGS = (
-    # No kubelet renews a lease here, so a node is dead only if it says so. What takes minutes is done at once.
+    # No kubelet renews a lease here, so a node is dead only if it says so. And nothing waits for minutes.
     *(f"--node-monitor-grace-period={_FOR_EVER}", f"--node-startup-grace-period={_FOR_EVER}"),
     *("--node-monitor-period=500ms", "--node-eviction-rate=10000", "--secondary-node-eviction-rate=10000"),
     *("--large-cluster-size-threshold=0", "--horizontal-pod-autoscaler-sync-period=100ms"),
 )
 _UNREADABLE = re.compile(
-    r"failed to list \*?[\w.]*?(\w+): .*(?:cannot unmarshal|quantities must|unable to parse|parsing time|no kind)"
+    r"failed to list \*?[\w.]*?(\w+): "
+    r".*(?:cannot unmarshal|quantities must|unable to parse|parsing time|no kind)"
 )
 
 
@@ -64,8 +65,8 @@ class Unreadable(EnvironmentFault):
 class ControlPlane(LocalTarget):
     def __init__(self, settings: Settings) -> None:
         release = settings.kubernetes_version or settings.kind.release
-        own = {"scheduler_name": None, "scheduler_command": ()}
-        super().__init__(replace(settings, target="local", kubernetes_version=release, **own))
+        settings = replace(settings, target="local", kubernetes_version=release)
+        super().__init__(replace(settings, scheduler_name=None, scheduler_command=()))
         self._admitting: object = None
         self._api: Api | None = None
         self._controllers_log: LogFile | None = None
@@ -86,14 +87,7 @@ class ControlPlane(LocalTarget):
     @property
     def api(self) -> Api:
         if self._api is None:
-            try:
-                self.apiserver.wait_until_serving("/version")
-            except ClusterDown as down:
-                if unknown := re.search(
-                    r'enable-admission-plugins plugin \\?"(.*?)\\?" is unknown', str(down)
-                ):
-                    raise BadInput(f"this Kubernetes has no admission plugin {unknown[1]!r}") from None
-                raise
+            self.apiserver.wait_until_serving("/version")
             connection = Kubeconfig.load(self.apiserver.kubeconfig).connect(self.group.check)
             self._api = self.cleanup.enter_context(closing(connection))
         return self._api

@@ -12,7 +12,7 @@ from kubeplace.explain.simulation.cluster import SimulatedCluster
 from kubeplace.explain.simulation.placing import Placer
 from kubeplace.explain.simulation.scope import is_dead
 from kubeplace.explain.simulation.settling import is_active, selected_by
-from kubeplace.explain.simulation.store import key_of, uid_of
+from kubeplace.explain.simulation.store import full_name, key_of, uid_of
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
 from kubeplace.helpers.objects import merged
@@ -23,6 +23,7 @@ _KEEPS_ITS_NAME = (
     "its StatefulSet waits until the pod or its node is deleted, or the node is tainted out-of-service"
 )
 _TOLERATES = "it tolerates the dead node for ever"
+_UNSIZED = "its pods' controller cannot be asked for its size"
 _SPARED = "with so many nodes dead, the node controller evicts nothing"
 
 
@@ -56,7 +57,7 @@ class Disruptor:
         self.placer.come_to_rest()
 
     def _drain(self) -> None:
-        """As `kubectl drain --ignore-daemonsets --delete-emptydir-data --force`, until no eviction is allowed."""
+        """As `kubectl drain --ignore-daemonsets --delete-emptydir-data --force`, as far as it gets."""
         store = self.cluster.store
         nodes = [node for node in store.all("Node") if name_of(node) in self.what_if.drain]
         store.change(nodes, lambda node: merged(node, {"spec": {"unschedulable": True}}))
@@ -82,7 +83,7 @@ class Disruptor:
             return True
         for budget in filter(None, map(cluster.store.latest, cluster.controllers.budgets)):
             if selected_by(budget, [pod]) and cluster.controllers.cannot_count(budget):
-                wanted = f"a whole number as minAvailable in the budget {name_of(budget)}, whose pods' controller cannot be asked for its size here"
+                wanted = f"the budget {full_name(budget)} with a whole number as minAvailable: {_UNSIZED}"
                 self._outcome.missing += [] if wanted in self._outcome.missing else [wanted]
                 return False
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
@@ -151,4 +152,4 @@ class Disruptor:
 
     def _name(self, pod: Manifest) -> str:
         known = self.placer.results.get(uid_of(pod))
-        return known.full_name if known else "/".join(key_of(pod)[1:])
+        return known.full_name if known else full_name(pod)

@@ -90,7 +90,10 @@ class Etcd:
             yield _field(1, _field(1, b"\0") + _field(2, b"\0") + _field(3, after + 1))
             ended.wait()
 
-        stream: Any = self._channel.stream_stream("/etcdserverpb.Watch/Watch")(requests())
+        call: grpc.StreamStreamMultiCallable[bytes, bytes] = self._channel.stream_stream(
+            "/etcdserverpb.Watch/Watch"
+        )
+        stream = call(requests())
 
         def follow() -> None:
             with suppress(grpc.RpcError):  # whoever waits for a change checks the processes
@@ -102,7 +105,7 @@ class Etcd:
             ended.set()
 
         threading.Thread(target=follow, name="etcd watch", daemon=True).start()
-        return stream.cancel  # type: ignore[no-any-return]
+        return stream.cancel
 
     def close(self) -> None:
         self._channel.close()

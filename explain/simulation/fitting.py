@@ -48,7 +48,10 @@ def measure_fit(applier: Applier, workload: Entry, limit: int) -> Fit:
     ruled_out = misfit.ruled_out if misfit else {}
     filled = {result.node for result in (*own, *placed) if result.node} or ruled_out
     return Fit(
-        workload.key, len(placed), misfit, Counter(*[[*ruled_out.get(node, []) for node in sorted(filled)]])
+        workload.key,
+        len(placed),
+        misfit,
+        Counter(reason for node in sorted(filled) for reason in ruled_out.get(node, [])),
     )
 
 
@@ -57,7 +60,7 @@ def _first_misfit(results: list[PodResult]) -> PodResult | None:
 
 
 def _like(applier: Applier, workload: Entry) -> Manifest:
-    """Its pods have the labels that the workload's own have, so that rules about those hold among them all."""
+    """Its pods have the labels of the workload's own, so that rules about those hold among them all."""
     template = template_of(workload)
     labels = template["metadata"].get("labels", {})
     for result_uid, result in applier.placer.results.items():

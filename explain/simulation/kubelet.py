@@ -79,13 +79,18 @@ class Kubelets:
             status = pod["status"] | {"conditions": [ready_condition(False)]}
             return pod | {"spec": pod["spec"] | {"tolerations": tolerations}, "status": status}
 
-        self._store.change([node for node in self._store.all("Node") if name_of(node) in names], silent)
-        self.spared = _spared(self._store.all("Node"))
-        self._store.change(self.stranded(), out_of_time)
+        lost = [silent(node) for node in self._store.all("Node") if name_of(node) in names]
+        nodes = [*lost, *(node for node in self._store.all("Node") if name_of(node) not in names)]
+        self.spared = _spared(nodes)
+        # The pods first: an eviction that has been set for later is never brought forward.
+        self._store.change(self._on_dead(nodes), out_of_time)
+        self._store.change(lost, silent)
 
     def stranded(self) -> list[Manifest]:
-        """The pods on dead nodes."""
-        dead = {name_of(node) for node in self._store.all("Node") if is_dead(node)}
+        return self._on_dead(self._store.all("Node"))
+
+    def _on_dead(self, nodes: list[Manifest]) -> list[Manifest]:
+        dead = {name_of(node) for node in nodes if is_dead(node)}
         return [pod for pod in self._store.all("Pod") if pod["spec"].get("nodeName") in dead]
 
     def _notice(self, _: Manifest | None, after: Manifest | None) -> None:

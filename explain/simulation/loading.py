@@ -13,7 +13,7 @@ from uuid import NAMESPACE_URL, uuid5
 from kubeplace.explain.inputs.kinds import KINDS, WORKLOADS
 from kubeplace.explain.inputs.manifests import Entry, Key
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot
-from kubeplace.explain.inputs.workloads import controller_of, template_of
+from kubeplace.explain.inputs.workloads import controller_key, template_of
 from kubeplace.explain.simulation import stored_forms as forms
 from kubeplace.explain.simulation.control_plane import ADMISSION_KINDS, ControlPlane
 from kubeplace.explain.simulation.priorities import Priorities, by_class
@@ -50,6 +50,7 @@ class Loader:
         written = in_parallel(self._validated, by_hand)
         plane.admit_by(admission, self.plugins)
         write(plane.etcd, [*namespaces, *written])
+        plane.api.check()  # once it answers: a scheduler that starts sooner backs off
         return [*admission, *namespaces, *dumped, *written]
 
     @cached_property
@@ -82,7 +83,7 @@ class Loader:
         given = {entry.name: entry.manifest for entry in self.snapshot.of_kind("Namespace")}
         needed = {entry.namespace for entry in (*self.snapshot.objects.values(), *self.snapshot.workloads)}
         needed |= {"default", *(pod.namespace for pod in self.snapshot.left_out)}
-        has_policies, plain = any(entry.kind in _POLICIES for entry in entries), []
+        has_policies, plain = any(entry.kind in _POLICIES for entry in entries), list[Manifest]()
         for name in sorted((needed | given.keys()) - {""}):
             manifest = given.get(name, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
             stored = self._identified(manifest | {"status": {"phase": "Active"}})
@@ -127,7 +128,7 @@ class Loader:
             case "Pod":
                 return self._pod(entry, manifest)
             case "Node":
-                return forms.node_holding_only(manifest, self._images)
+                return forms.reporting(forms.node_holding_only(manifest, self._images))
             case "Service":
                 return forms.selecting_service(manifest)
             case "ResourceQuota":
@@ -140,22 +141,19 @@ class Loader:
                 consumers = [self._consumer(entry.namespace, given) for given in entry.status["reservedFor"]]
                 return manifest | {"status": entry.status | {"reservedFor": consumers}}
             case kind if kind in WORKLOADS:
-                manifest = forms.without_owner(manifest)
+                # Its Deployment will look for it by label.
+                selected = {"labels": entry.spec.get("selector", {}).get("matchLabels", {})}
+                manifest = merged(forms.without_owner(manifest), {"metadata": selected})
                 if entry.key in scope.inert:
                     return forms.inert(manifest)
                 return forms.not_rolling(admissible(manifest)) | {"status": {}}
         return manifest
 
     def _pod(self, entry: Entry, pod: Manifest) -> Manifest:
-        if owner := controller_of(pod):
-            key = (owner.get("kind", ""), entry.namespace, owner.get("name", ""))
-            if key in self.scope.applied:
-                pod = forms.without_owner(pod)  # for the workload to adopt
-            elif key in self._uids and owner.get("uid") != self._uids[key]:
-                pod = merged(
-                    forms.without_owner(pod),
-                    {"metadata": {"ownerReferences": [owner | {"uid": self._uids[key]}]}},
-                )
+        if (owner := controller_key(pod)) in self.scope.applied:
+            pod = forms.without_owner(pod)  # for the workload to adopt
+        elif owner and owner in self._uids:
+            pod = forms.owned_by(pod, self._uids[owner])
         if node := entry.spec.get("nodeName"):
             pod = forms.running_pod(
                 pod, self._ranks[entry.key], keeps_tolerations=node in self.scope.evicting

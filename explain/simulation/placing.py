@@ -24,7 +24,7 @@ from kubeplace.explain.simulation.kubelet import objection
 from kubeplace.explain.simulation.replica_names import ReplicaNames
 from kubeplace.explain.simulation.scheduling import Ranking, SchedulerDriver
 from kubeplace.explain.simulation.settling import is_active
-from kubeplace.explain.simulation.store import key_of, uid_of
+from kubeplace.explain.simulation.store import full_name, key_of, uid_of
 from kubeplace.explain.simulation.ties import Step, Ties
 from kubeplace.explain.simulation.unknowns import Unknowns
 from kubeplace.helpers.errors import EnvironmentFault
@@ -56,6 +56,8 @@ class Placer:
         self.workloads: dict[Key, Key] = {}
         """For a pod or a controller that was made up here, what it stands for."""
         self.may_preempt = True
+        self.deferred: set[Key] = set()
+        """The workloads whose pods are not placed yet."""
         self._waiting: dict[str, Manifest] = {}
         self._refused_at: dict[str, int] = {}
         self._reasons: dict[str, dict[str, list[str]]] = {}
@@ -71,6 +73,7 @@ class Placer:
             waiting = [
                 pod for uid, pod in self._waiting.items() if self._refused_at.get(uid) != self._changes
             ]
+            waiting = [pod for pod in waiting if self.workload_of(pod) not in self.deferred]
             if not waiting:
                 return
             placed = [
@@ -109,32 +112,44 @@ class Placer:
         return placed
 
     def _place(self, pod: Manifest) -> Manifest | None:
+        """The pod on its node, unless it stays at its gate."""
         result = self._result_for(pod)
-        result.missing = self._unknowns.for_placing(pod)
+        placed = self._try_to_place(pod, result)
+        if placed:
+            return self._record(*placed[0])
+        if (current := self._store.latest(pod)) and not (result.message or result.missing):
+            said = current["status"].get("conditions")
+            raise EnvironmentFault(f"the scheduler had a place for {result.full_name}, and then said {said}")
+        result.outcome = Outcome.CANNOT_TELL if result.missing else Outcome.PENDING
+        self._refused_at[uid_of(pod)] = self._changes
+        return None
+
+    def _try_to_place(self, pod: Manifest, result: PodResult) -> list[tuple[Manifest, Ranking]]:
+        """The scheduler gets the pod itself only once a copy has shown that there is a place."""
+        result.missing, result.message = self._unknowns.for_placing(pod), ""
         if result.missing:
-            return self._leave(pod, Outcome.CANNOT_TELL, "")
+            return []
         if unmade := [name for name, claim in device_claims(pod).items() if claim is None]:
-            return self._leave(pod, Outcome.PENDING, f"its resource claim {unmade[0]} is never made")
-        (fitting,) = self._scheduler.ask(pod, [Probe(ALL, probed_spec(pod))])
+            result.message = f"its resource claim {unmade[0]} is never made"
+            return []
+        fitting = self._ask(pod, ALL)
         if not fitting.passed and self._scheduler.may_lag:
             self._scheduler.restart()
-            (fitting,) = self._scheduler.ask(pod, [Probe(ALL, probed_spec(pod))])
+            fitting = self._ask(pod, ALL)
         result.feasible, result.ruled_out = sorted(fitting.passed), self._reasons_for(pod, fitting)
         if fitting.passed:
-            placed = self._scheduler.hand_over([pod])
-        elif missing := self.may_preempt and self._unknowns.for_preempting(pod):
-            result.missing = missing
-            return self._leave(pod, Outcome.CANNOT_TELL, "")
-        elif (last := self._scheduler.ask(pod, [Probe(PREEMPTION, probed_spec(pod))])[0]).could_preempt:
-            if not self.may_preempt:
-                return self._leave(pod, Outcome.PENDING, fitting.message)
-            placed = self._preempt(pod, result)
-        else:
-            return self._leave(pod, Outcome.PENDING, last.message)
-        if not placed and self._store.latest(pod):
-            said = (self._store.latest(pod) or {})["status"].get("conditions")
-            raise EnvironmentFault(f"the scheduler had a place for {result.full_name}, and then said {said}")
-        return self._record(*placed[0]) if placed else None
+            return self._scheduler.hand_over([pod])
+        result.missing = self._unknowns.for_preempting(pod) if self.may_preempt else []
+        if result.missing:
+            return []
+        last = self._ask(pod, PREEMPTION) if self.may_preempt else fitting
+        if last.could_preempt:
+            return self._preempt(pod, result)
+        result.message = last.message
+        return []
+
+    def _ask(self, pod: Manifest, filters: str) -> ProbeResult:
+        return self._scheduler.ask(pod, [Probe(filters, probed_spec(pod))])[0]
 
     def _place_batch(self, pods: Sequence[Manifest]) -> list[Manifest]:
         if volume_claims(pods[0]) or device_claims(pods[0]):
@@ -173,7 +188,7 @@ class Placer:
         notes = self._cluster.snapshot.notes
         for victim in (other for other in lower if self._store.latest(other) is None):
             known = self.results.get(uid_of(victim))
-            result.preempted.append(name := known.full_name if known else "/".join(key_of(victim)[1:]))
+            result.preempted.append(name := known.full_name if known else full_name(victim))
             if not is_active(victim):
                 notes.add("pods that were already terminating count as preempted", name)
         result.preempted.sort()
@@ -213,11 +228,6 @@ class Placer:
         self._ties.steps.append(step)
         return pod
 
-    def _leave(self, pod: Manifest, outcome: Outcome, message: str) -> None:
-        result = self._result_for(pod)
-        result.outcome, result.message = outcome, message
-        self._refused_at[uid_of(pod)] = self._changes
-
     def _share_fate(self, refused: Manifest, others: Sequence[Manifest]) -> None:
         for pod in others:
             own = self._result_for(pod)
@@ -234,12 +244,19 @@ class Placer:
         return self.results[uid]
 
     def _turn(self, pod: Manifest) -> tuple[object, ...]:
-        """As in the scheduler's queue, the higher priority goes first. The rest only makes runs repeatable."""
-        is_new = uid_of(pod) not in self.results
-        rank = 0 if is_new else list(self.results).index(uid_of(pod))
+        """As in the scheduler's queue, higher priority goes first. The rest only makes runs repeatable."""
+        name = known.name if (known := self.results.get(uid_of(pod))) else ""
         is_set = (controller_key(pod) or ("",))[0] == "StatefulSet"
         ordinal = (len(name_of(pod)), name_of(pod)) if is_set else (0, "")
-        return -pod["spec"].get("priority", 0), self.workload_of(pod), ordinal, _likeness(pod), is_new, rank
+        return (
+            -pod["spec"].get("priority", 0),
+            self.workload_of(pod),
+            ordinal,
+            _likeness(pod),
+            not name,
+            len(name),
+            name,
+        )
 
     def _notice(self, before: Manifest | None, after: Manifest | None) -> None:
         pod = after or before or {}

@@ -13,6 +13,7 @@ from kubeplace.helpers.objects import containers_of
 from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER, Profile
 
 _SMALLEST_SAMPLE = 100
+_BY_AGE = "preemption spares older pods; those with no status.startTime count as started in the order given"
 _PLUGIN_OF_ANNOTATION = frozendict(
     {
         "scheduler.alpha.kubernetes.io/node-selector": "PodNodeSelector",
@@ -43,9 +44,7 @@ def remark_on_pods(
             notes.add(f"{remark}, and may miss the best for", subject)
         if result.preempted:
             preemptions += 1
-            notes.add(
-                "preemption spares older pods; those with no status.startTime count as started in the order given"
-            )
+            notes.add(_BY_AGE)
             if len(nodes) > _SMALLEST_SAMPLE:
                 notes.add(f"among over {_SMALLEST_SAMPLE} nodes, preemption may look at a random sample")
         is_windows = result.node and nodes[result.node].metadata.get("labels", {}).get(OS) == "windows"

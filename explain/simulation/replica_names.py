@@ -1,4 +1,4 @@
-"""Names for the pods whose real names are random: NAME-0, NAME-1 and so on, in the order that they are placed."""
+"""Names for the pods whose real names are random: NAME-0, NAME-1 and so on, as they are placed."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -17,8 +17,12 @@ class ReplicaNames:
             if entry.kind == "StatefulSet":
                 self._taken |= {(entry.namespace, name) for name in ordinal_names(entry.name, entry.spec)}
         self._names: dict[Key, Iterator[str]] = {}
+        self.earlier: set[Key] = set()
+        """The workloads that are yet to be applied, so that their pods are an earlier version's."""
 
     def next_for(self, workload: Key) -> str:
+        if workload in self.earlier:
+            workload = (workload[0], workload[1], f"{workload[2]}-old")
         kind, namespace, stem = workload
         if workload not in self._names:
             ordinals = range(max(self._sizes.get(workload, 1), 1))

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from kubeplace.clusters.local.scheduler import LogFile, Scheduler
+from kubeplace.explain.inputs.workloads import controller_of
 from kubeplace.explain.simulation.control_plane import SCHEDULER, ControlPlane, check_readable
 from kubeplace.explain.simulation.filter_probes import Probe, ProbeResult, probe_pod, probe_profiles
-from kubeplace.explain.simulation.store import Store, uid_of
+from kubeplace.explain.simulation.store import Store, full_name, uid_of
 from kubeplace.explain.simulation.stored_forms import held
 from kubeplace.explain.simulation.ties import Ties
 from kubeplace.helpers.errors import EnvironmentFault
@@ -109,7 +110,7 @@ class SchedulerDriver:
             self.is_scoring, self._is_misled = False, True
 
     def check(self) -> None:
-        if self._log and not self._has_answered:
+        if self._log and SCHEDULER in self._plane.group.services and not self._has_answered:
             self._log.read()
 
     def ask(self, pod: Manifest, probes: Sequence[Probe]) -> list[ProbeResult]:
@@ -143,12 +144,12 @@ class SchedulerDriver:
 
         self._wait(is_done, f"the scheduler to place {name_of(pods[0])}")
         self._has_answered = True
-        if not all(pod["spec"].get("nodeName") for pod in self._current(pods)):
-            self._take_back(pods)
         assert self._log is not None
         order = self._log.attempts()
+        if not all(pod["spec"].get("nodeName") for pod in self._current(pods)):
+            self._take_back(pods)
         placed = [pod for pod in self._current(pods) if pod["spec"].get("nodeName")]
-        placed.sort(key=lambda pod: order.get(_full_name(pod), 0))
+        placed.sort(key=lambda pod: order.get(full_name(pod), 0))
         return [(pod, self._ranking_of(pod)) for pod in placed]
 
     def close(self) -> None:
@@ -167,7 +168,12 @@ class SchedulerDriver:
     def _ranking_of(self, pod: Manifest) -> Ranking:
         node = pod["spec"]["nodeName"]
         ranking = self._rankings.pop(uid_of(pod), Ranking([node], {}, [node]))
-        if node not in ranking.winners or (ranking.scores and ranking.scores.keys() != set(ranking.feasible)):
+        assert self._log is not None
+        # The scheduler goes on if an extender fails, and its scores would then lie unread.
+        is_whole = ranking.scores.keys() in (set(), set(ranking.feasible)) and not self._log.has_scores(
+            full_name(pod)
+        )
+        if node not in ranking.winners or not is_whole:
             raise EnvironmentFault(f"the scheduler's answers about {name_of(pod)} contradict each other")
         return ranking
 
@@ -199,13 +205,14 @@ class SchedulerDriver:
             self._is_misled = True
         elif kind in _HINDERING:
             self.may_lag = True
+            self._is_misled |= bool(before and after and controller_of(before) != controller_of(after))
             # A device that has come free may be the better choice.
             was_allocated = before is not None and "allocation" in before.get("status", {})
             self._is_misled |= was_allocated and "allocation" not in (after or {}).get("status", {})
         elif kind == "Pod" and before and not after and before["spec"].get("nodeName"):
             # Of a pod that went before the scheduler listed them, it would never tell.
             self._is_misled |= not self._has_answered
-            self._gone.add(_full_name(before))
+            self._gone.add(full_name(before))
 
     # The scheduler calls these three, on other threads, and waits for each.
 
@@ -216,7 +223,7 @@ class SchedulerDriver:
     def _break_tie(self, asked: Manifest) -> list[Manifest]:
         """Its plugins' scores are in the log by now. The points that are added here go to one of the best."""
         assert self._log is not None
-        feasible, scores = sorted(asked["NodeNames"]), self._log.scores(_full_name(asked["Pod"]))
+        feasible, scores = sorted(asked["NodeNames"]), self._log.scores(full_name(asked["Pod"]))
         totals = {node: sum(scores.get(node, {}).values()) for node in feasible}
         best = max(totals.values())
         winners = [node for node in feasible if totals[node] == best]
@@ -251,6 +258,9 @@ class _Log:
         self.read()
         return dict(self._scores.pop(pod, {}))
 
+    def has_scores(self, pod: str) -> bool:
+        return pod in self._scores
+
     def attempts(self) -> dict[str, int]:
         self.read()
         return self._attempts
@@ -264,10 +274,6 @@ class _Log:
 
 def _released(pod: Manifest) -> Manifest:
     return pod | {"spec": pod["spec"] | {"schedulingGates": []}, "status": pod["status"] | {"conditions": []}}
-
-
-def _full_name(pod: Manifest) -> str:
-    return f"{pod['metadata']['namespace']}/{name_of(pod)}"
 
 
 def _uncalled(extender: Manifest) -> Manifest:

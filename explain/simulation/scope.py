@@ -37,7 +37,7 @@ CONDITION_TAINTS = frozendict(
 
 
 def is_dead(node: Manifest) -> bool:
-    return condition(node, "Ready").get("status", "True") != "True"
+    return condition(node, "Ready").get("status") in ("False", "Unknown")
 
 
 def taints_to_come(node: Manifest) -> set[str]:
@@ -75,6 +75,7 @@ class Scope:
             entry
             for entry in self._snapshot.objects.values()
             if entry.kind in WORKLOADS and entry.kind != "Pod" and not entry.dumped
+            if not (entry.kind in ("Job", "CronJob") and entry.key in self.applied)
             if not (self._snapshot.pods_of(entry.key) or entry.key in self._pods_by_controller)
         ]
 

@@ -165,8 +165,10 @@ class Controllers:
 
     def _notice_event(self, event: Manifest) -> None:
         subject, message = event["involvedObject"], event.get("message", "")
+        if any(words in message for words in _PASSING):
+            return
         self.told_of.add(subject.get("uid"))
-        if event.get("reason") == _REFUSED and not any(words in message for words in _PASSING):
+        if event.get("reason") == _REFUSED:
             self._refusals[subject["uid"]] = message.partition(" is forbidden: ")[2] or message
 
     def _doubt(self, manifest: Manifest | None) -> None:

@@ -2,7 +2,7 @@
 
 from kubeplace.explain.inputs.manifests import Key
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot
-from kubeplace.explain.simulation.store import Store, key_of, uid_of
+from kubeplace.explain.simulation.store import Store, full_name, key_of, uid_of
 from kubeplace.explain.simulation.ties import Step, Ties
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import having, quantity
@@ -64,7 +64,7 @@ class StorageDrivers:
             segments.pop("", None)  # the nodes that the driver does not run on
         if not segments:
             return
-        options, name = sorted(segments), f"the volume of {'/'.join(key_of(claim)[1:])}"
+        options, name = sorted(segments), f"the volume of {full_name(claim)}"
         segment, node = segments[place := self._ties.choose(options)]
         self._ties.steps.append(Step(name, name, options, place))
         self.provisioned.add(uid_of(claim))

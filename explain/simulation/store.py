@@ -43,6 +43,10 @@ def uid_of(manifest: Manifest) -> str:
     return str(manifest["metadata"]["uid"])
 
 
+def full_name(manifest: Manifest) -> str:
+    return f"{manifest['metadata']['namespace']}/{manifest['metadata']['name']}"
+
+
 def write(database: Etcd, manifests: Iterable[Manifest]) -> None:
     for batch in batched(manifests, MOST_OPERATIONS, strict=False):
         database.commit([_put(manifest) for manifest in batch])

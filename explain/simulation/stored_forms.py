@@ -3,8 +3,9 @@
 from collections.abc import Container
 from datetime import UTC, datetime, timedelta
 
-from kubeplace.explain.inputs.workloads import STATIC_POD, naming_its_claims
+from kubeplace.explain.inputs.workloads import STATIC_POD, controller_of, naming_its_claims
 from kubeplace.explain.simulation.filter_probes import NODE_BORNE_VOLUMES
+from kubeplace.explain.simulation.scope import CONDITION_TAINTS
 from kubeplace.helpers.kube.labels import INERT, TURN_GATE
 from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.objects import condition, containers_of, merged
@@ -31,7 +32,7 @@ def ready_condition(is_ready: bool) -> Manifest:
 
 
 def running_pod(pod: Manifest, rank: int, *, keeps_tolerations: bool) -> Manifest:
-    """Cut down, since every byte is decoded by each program. `rank` orders start times, as preemption asks."""
+    """Cut down, since every byte is decoded by each program. `rank` orders the start times."""
     given, whole = pod.get("status", {}), naming_its_claims(pod)
     spec = _only(whole, _RUNNING_SPEC) | {
         group: [_only(container, _RUNNING_CONTAINER) for container in whole[group]]
@@ -85,11 +86,30 @@ def without_owner(manifest: Manifest) -> Manifest:
     return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": []}}
 
 
+def owned_by(manifest: Manifest, uid: str) -> Manifest:
+    """With its controller's UID as it is here."""
+    owner = controller_of(manifest) | {"uid": uid}
+    return manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [owner]}}
+
+
 def node_holding_only(node: Manifest, images: set[str]) -> Manifest:
     """Images are most of a node's bytes, and each is scored by name, whatever else the node holds."""
     status = node.get("status", {})
     kept = [image for image in status.get("images", []) if not images.isdisjoint(image.get("names", []))]
     return node | {"spec": node.get("spec", {}), "status": status | {"images": kept}}
+
+
+def reporting(node: Manifest) -> Manifest:
+    """With the conditions that its kubelet would report, since the node controller sets taints by them."""
+    keys = {taint.get("key") for taint in node["spec"].get("taints") or []}
+    states = {"Ready": "True"} | {
+        kind: state for (kind, state), key in CONDITION_TAINTS.items() if key in keys
+    }
+    given = node["status"].get("conditions") or []
+    implied = [
+        {"type": kind, "status": states[kind]} for kind in states.keys() - {state["type"] for state in given}
+    ]
+    return node | {"status": node["status"] | {"conditions": [*given, *implied]}}
 
 
 def images_of(spec: Manifest) -> set[str]:

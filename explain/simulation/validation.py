@@ -7,11 +7,10 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
-from kubeplace.explain.inputs.kinds import KINDS
 from kubeplace.explain.inputs.manifests import Entry
 from kubeplace.explain.notes import Notes
 from kubeplace.helpers.kube.client import Api, ApiError
-from kubeplace.helpers.kube.manifests import Manifest, api_root
+from kubeplace.helpers.kube.manifests import Manifest, api_root, collection
 from kubeplace.helpers.util.parallel import in_parallel
 
 _UNKNOWN_FIELD = re.compile(r'unknown field \\"(.*?)\\"')
@@ -19,18 +18,25 @@ _INDEX = re.compile(r"\[\d+\]")
 _MISTAKES = (HTTPStatus.BAD_REQUEST, HTTPStatus.CONTENT_TOO_LARGE, HTTPStatus.UNPROCESSABLE_CONTENT)
 
 
-def create(api: Api, entry: Entry, notes: Notes, manifest: Manifest | None = None, **query: Any) -> Manifest:
+def create(
+    api: Api,
+    entry: Entry,
+    notes: Notes,
+    manifest: Manifest | None = None,
+    *,
+    replacing: bool = False,
+    **query: Any,
+) -> Manifest:
     """Send the entry, or `manifest` on its behalf. A mistake is BadInput, and any other refusal an ApiError.
 
     An unknown field is a mistake, unless a cluster wrote it: then it is newer than this release.
     """
     manifest = manifest or entry.manifest
-    kind = manifest["kind"]
-    scope = f"/namespaces/{quote(entry.namespace, safe='')}" if entry.namespace else ""
-    path = f"{api_root(manifest['apiVersion'])}{scope}/{KINDS[kind].plural if kind in KINDS else f'{kind.lower()}s'}"
+    path = collection(manifest["apiVersion"], manifest["kind"], quote(entry.namespace, safe=""))
+    method, path = ("PUT", f"{path}/{entry.name}") if replacing else ("POST", path)
     try:
         response = api.open(
-            "POST", path, manifest, fieldValidation="Warn" if entry.dumped else "Strict", **query
+            method, path, manifest, fieldValidation="Warn" if entry.dumped else "Strict", **query
         )
     except ApiError as refusal:
         if refusal.status in _MISTAKES:

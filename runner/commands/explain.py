@@ -14,7 +14,8 @@ from kubeplace.explain.inputs.snapshot import ClusterSnapshot, snapshot_of
 from kubeplace.explain.inputs.what_if import FIT_LIMIT, WhatIf, fittable, select_nodes
 from kubeplace.explain.json_format import answer_as_json
 from kubeplace.explain.notes import MOST_LISTED, listed
-from kubeplace.explain.simulation.simulator import Question, Simulator
+from kubeplace.explain.simulation.simulation import Question
+from kubeplace.explain.simulation.simulator import Simulator
 from kubeplace.explain.summary import answer_as_text
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.util.deadlines import Deadline

@@ -1,58 +1,27 @@
 """`kubeplace explain` against the real scheduler. All but the command's own tests share one control plane."""
 
 import json
-from contextlib import closing
 
 import pytest
 
-from kubeplace.clusters.settings import Settings
-from kubeplace.explain.inputs.manifests import read_manifests
-from kubeplace.explain.inputs.snapshot import snapshot_of
-from kubeplace.explain.render import as_json, as_text
-from kubeplace.explain.simulation.simulator import Simulator
+from kubeplace.explain.json_format import as_json
+from kubeplace.explain.render import as_text
 from kubeplace.helpers.errors import BadInput
-from kubeplace.helpers.objects import HOSTNAME, having, merged, node_affinity, rule, taint
+from kubeplace.helpers.objects import HOSTNAME, having, node_affinity, taint
 
 from driving import CHECKOUT, scheduler_config
+from given import avoiding, dumped, node, pod, thing, workload
 
 MANIFESTS = CHECKOUT / "examples/manifests"
 
 
-def thing(kind, name, labels=None, **parts):
-    return {"kind": kind, "metadata": {"name": name, "labels": labels or {}}, **parts}
-
-
-def node(name, labels=None, cpu=4, memory="4Gi", pods=9, **spec):
-    status = {"allocatable": {"cpu": cpu, "memory": memory, "pods": pods}}
-    return thing("Node", name, {HOSTNAME: name, **(labels or {})}, spec=spec, status=status)
-
-
-def pod(name, labels=None, ports=(), requests=None, **spec):
-    container = {"name": "c", "image": "i", "ports": list(ports), "resources": {"requests": requests or {}}}
-    return thing("Pod", name, labels, spec={"containers": [container], **spec})
-
-
-def avoiding(app, **term):
-    term |= {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [rule("app", "In", app)]}}
-    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-
-
-@pytest.fixture(scope="module")
-def simulate(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("explain")
-
-    def read(objects):
-        (directory / "given.json").write_text(json.dumps(objects))
-        return read_manifests(directory / "given.json")
-
+@pytest.fixture
+def simulate(ask):
     def simulating(incoming, existing, **options):
-        snapshot = snapshot_of(read(incoming), read(existing))
-        return simulator.run(snapshot, **options), "\n".join(snapshot.notes.lines())
+        answer = ask(incoming, existing, **options)
+        return answer.pods, "\n".join(answer.notes.lines())
 
-    with closing(Simulator(Settings())) as simulator:
-        simulator.prepare()
-        simulator.start()
-        yield simulating
+    return simulating
 
 
 def test_each_node_gets_its_own_reasons(simulate):
@@ -103,15 +72,13 @@ def test_each_node_gets_its_own_reasons(simulate):
 def test_replicas_spread_by_default_and_ties_show_as_ties(simulate):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod("")["spec"]}
     spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": template}
-    placed, _ = simulate(
-        [thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"], repeatable=True
-    )
+    placed, _ = simulate([thing("Deployment", "web", spec=spec)], [node(name) for name in "abc"])
     assert [as_json(placement)["tied"] for placement in placed] == [["a", "b", "c"], ["b", "c"], []]
     assert [placement.node for placement in placed] == ["a", "b", "c"]
     assert as_json(placed[2])["decidedBy"] == "PodTopologySpread"
 
 
-def test_a_pod_from_a_cluster_is_placed_anew_and_what_is_missing_is_said(simulate):
+def test_a_pod_from_a_cluster_is_placed_anew_and_what_was_dropped_is_said(simulate):
     given = pod(
         "web",
         {"app": "web"},
@@ -120,18 +87,14 @@ def test_a_pod_from_a_cluster_is_placed_anew_and_what_is_missing_is_said(simulat
         serviceAccountName="absent",
         priorityClassName="absent",
         priority=7,
-        schedulerName="volcano",
         newerField=1,
         affinity=avoiding("web", matchLabelKeys=["app"]),
-        volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "orders"}}],
     )
     given = dumped(given, resourceVersion="9", namespace="shop")
     (placed,), notes = simulate([given], [node("a"), node("b", cpu=1), given])
     assert placed.node == "a"
     for said in (
         "taken off their nodes",
-        "shop/orders",
-        "volcano",
         "spec.newerField",
         "nodeName was dropped",
     ):
@@ -150,7 +113,7 @@ def test_a_bound_volume_and_a_runtime_class_narrow_the_choice(simulate):
         *(node("a"), node("b", {"disk": "here"}), node("c", {"disk": "here"}, cpu=1)),
         thing("PersistentVolume", "disk", spec=volume),
         thing("PersistentVolumeClaim", "orders", spec=claim),
-        thing("RuntimeClass", "vm", overhead={"podFixed": {"cpu": 2}}),
+        thing("RuntimeClass", "vm", handler="vm", overhead={"podFixed": {"cpu": 2}}),
     ]
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "orders"}}]
     (placed,), notes = simulate([pod("db", volumes=volumes, runtimeClassName="vm")], existing)
@@ -165,22 +128,6 @@ def test_preemption_takes_the_younger_pod(simulate):
     ]
     (placed,), _ = simulate([pod("urgent", requests={"cpu": 4}, priority=9)], [*map(node, "abc"), *running])
     assert (placed.node, placed.preempted) == ("b", ["default/b"])
-
-
-def dumped(manifest, owner=None, **metadata):
-    if owner:
-        kind, name = owner.split("/")
-        reference = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}
-        metadata["ownerReferences"] = [reference]
-    return merged(manifest, {"metadata": {"uid": "1", **metadata}})
-
-
-def workload(kind, name, replicas=1, labels=None, **requests):
-    labels = labels or {"app": name}
-    template = {"metadata": {"labels": labels}, "spec": pod("", requests=requests)["spec"]}
-    return thing(
-        kind, name, spec={"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
-    )
 
 
 def test_a_preemptor_outwaits_a_terminating_pod(simulate):
@@ -214,7 +161,7 @@ def test_a_deployment_with_its_replica_sets_and_pods_is_placed_once(simulate):
         dumped(workload("ReplicaSet", "web-old", 0, cpu=4), "Deployment/web"),
     ]
     placed, notes = simulate(everything, [node("a")])
-    assert [(placement.to_place.pod.name, placement.node) for placement in placed] == [("web-0", "a")]
+    assert [(placement.name, placement.node) for placement in placed] == [("web-0", "a")]
     assert notes == "running pods were taken off their nodes, to be placed anew: default/web-abc-x"
 
 
@@ -227,7 +174,7 @@ def test_made_up_names_displace_no_other_pod(simulate):
         workload("StatefulSet", "db"),
     ]
     placed, _ = simulate([*incoming, nameless, nameless], [node("a"), unrelated])
-    assert {placement.to_place.pod.name: placement.node for placement in placed} == {
+    assert {placement.name: placement.node for placement in placed} == {
         "web-deployment-0": None,
         **dict.fromkeys(("db-deployment-0", "db-0", "job", "job-2"), "a"),
     }
@@ -267,7 +214,7 @@ def test_a_cron_job_and_a_static_pod_are_placed(simulate):
     placed, _ = simulate(
         [thing("CronJob", "sum", spec={"schedule": "@daily", "jobTemplate": job}), static], [node("a")]
     )
-    assert [(placement.to_place.pod.name, placement.node) for placement in placed] == [
+    assert [(placement.name, placement.node) for placement in placed] == [
         ("sum-0", "a"),
         ("sum-1", "a"),
         ("etcd", "a"),
@@ -283,7 +230,7 @@ def test_the_configurations_weights_count_and_its_extenders_resources_do_not(sim
     (tmp_path / "config").write_text(json.dumps(config))
     keen = pod("keen", affinity=node_affinity(preferred=[(1, having({HOSTNAME: "b"}))]))
     keen["spec"]["containers"][0]["resources"] = {"limits": {shared["name"]: 1}}
-    (placed,), notes = simulate([keen], [*map(node, "ab")], config_file=tmp_path / "config")
+    (placed,), notes = simulate([keen], [*map(node, "ab")], scheduler_config=tmp_path / "config")
     assert (placed.node, placed.leads) == ("b", {"NodeAffinity": 700})
     assert "extenders were not called" in notes
 
@@ -335,7 +282,7 @@ def test_a_workload_that_names_no_namespace_takes_the_one_given(kubeplace, optio
         kubeplace("explain", web, f"--nodes={cluster}", f"--pods={cluster}", "-ojson", *options).stdout
     )
     assert answer["pods"][0]["node"] == lands
-    assert ["see --namespace" in note for note in answer["notes"]] == [lands is None]
+    assert any("see --namespace" in note for note in answer["notes"]) == (lands is None)
 
 
 def test_bad_input_is_one_line_and_leaves_nothing(kubeplace):

@@ -119,19 +119,6 @@ def workload(kind, **spec):
     return json.dumps({"kind": kind, "metadata": {"name": "web"}, "spec": spec | {"template": template}})
 
 
-@pytest.mark.parametrize(
-    ("content", "names"),
-    [
-        (workload("Deployment", replicas=2), ["web-0", "web-1"]),
-        (workload("StatefulSet", ordinals={"start": 5}), ["web-5"]),
-        (workload("Job", parallelism=9, completions=2), ["web-0", "web-1"]),
-    ],
-    ids=["Deployment", "StatefulSet", "Job"],
-)
-def test_a_workload_gives_the_pods_that_it_runs_at_once(read, content, names):
-    assert [to_place.pod.name for to_place in snapshot_of(read(content), []).pods_to_place] == names
-
-
 def test_too_many_replicas_are_refused(read):
     with pytest.raises(BadInput, match="1,000,000,000 pods to place, and the limit is 1,000"):
         snapshot_of(read(workload("Deployment", replicas=10**9)), [])

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from kubeplace.explain.scenarios.expectations import snapshot_for
 from kubeplace.explain.scenarios.format import Scenario, is_scenario, read_scenarios
+from kubeplace.explain.scenarios.question import question_of
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import named, node, pod, priority_class
 
@@ -43,7 +43,7 @@ def test_a_mistake_gets_the_file_the_place_and_the_cause(tmp_path, right, wrong,
     path.write_text(FROZEN.replace(right, wrong))
     assert is_scenario(path)
     with pytest.raises(BadInput, match=re.escape(f"{path}, {said}")):
-        snapshot_for(*read_scenarios(path))
+        question_of(*read_scenarios(path))
 
 
 def test_a_directory_of_scenarios_runs_from_anywhere_and_every_kind_of_expectation_can_fail(kubeplace):
