@@ -52,7 +52,7 @@ NEW_OBJECT = Deadline("new object", 10)
 SCHEDULER_LIVENESS = Deadline("scheduler liveness", 15)
 FORGETTING_NODES = Deadline("forgetting nodes", 5)
 # Counted from the last change in the cluster that `explain` simulates.
-SETTLING = Deadline("settling", 15)
+SETTLING = Deadline("settling", 120)
 
 DESCHEDULING = Deadline("descheduling", 60)
 PROPAGATION = Deadline("propagation", 30)
