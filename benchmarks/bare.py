@@ -6,6 +6,7 @@ controller, no check of the input, no score and no reason.
 Usage: bare.py NODES.json RUNNING.json POD.json COUNT
 """
 
+import gc
 import json
 import sys
 from contextlib import closing
@@ -22,15 +23,16 @@ from kubeplace.helpers.watch import Watch
 
 
 def main(nodes: str, running: str, pod_file: str, count: str) -> None:
+    gc.disable()
     pod = json.loads(Path(pod_file).read_bytes())
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": pod["metadata"]["namespace"]}}
     with closing(ControlPlane(Settings())) as plane:
-        plane.admit_by([namespace], ())
         for dump in (nodes, running):
             items = json.loads(Path(dump).read_bytes())["items"]
             for item in items:
                 del item["metadata"]["resourceVersion"]
             write(plane.etcd, items)
+        plane.admit_by([namespace], ())
         api = plane.api
         plane.group.serve("kube-scheduler", plane.scheduler.command(plane.group, plane.apiserver.kubeconfig))
         with Watch(api, collection_of(pod)) as watch:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import inputs
@@ -26,6 +26,8 @@ from registry import NATIVE, ImageRegistry
 SCHEDULER_CORE = ("run", "-q", "-m", "core and (image_locality or node_affinity)")
 CORE = ("run", "-q", "-m", "core and not windows")
 
+_MOST_NODES_AS_YAML = 500
+
 type Row = tuple[str, Callable[[str], Timing]]
 """A name, and what times it under a given Python."""
 
@@ -40,7 +42,7 @@ def with_empty_caches(python: str, *arguments: str, **env: str) -> Timing:
         return kubeplace(*arguments, **caches, **env)(python)
 
 
-def local_rows(directory: Path, seed: int, cleanup: ExitStack) -> Iterator[Row]:
+def local_rows(cleanup: ExitStack) -> Iterator[Row]:
     newest = f"--kubernetes-version={NEWEST_MINOR}"
 
     @cache
@@ -55,11 +57,6 @@ def local_rows(directory: Path, seed: int, cleanup: ExitStack) -> Iterator[Row]:
                 registry.publish(image.partition("/")[2], **{NATIVE: [layer]})
         return {MIRROR_VARIABLE: registry.address}
 
-    def explain(dump: str, python: str) -> Timing:
-        if not (directory / dump).exists():
-            inputs.write(directory, 5000, seed)
-        return kubeplace("explain", directory / "pod.yaml", "--nodes", directory / dump)(python)
-
     yield "15 scheduler core cases", kubeplace(*SCHEDULER_CORE)
     yield "15 scheduler core cases, first run", lambda python: with_empty_caches(python, *SCHEDULER_CORE)
     yield "26 core cases", kubeplace(*CORE)
@@ -70,8 +67,37 @@ def local_rows(directory: Path, seed: int, cleanup: ExitStack) -> Iterator[Row]:
     )
     yield "the default run", kubeplace("run", "-q")
     yield "the default run with -n 2", kubeplace("run", "-q", "-n2")
-    for form in ("yaml", "json"):
-        yield f"explain, 5,000 nodes as {form.upper()}", partial(explain, f"nodes.{form}")
+
+
+def explain_rows(directory: Path, seed: int, nodes: int) -> Iterator[Row]:
+    """On a cluster with 30 pods a node."""
+    place, size = directory / str(nodes), f"{nodes:,} nodes"
+
+    def once_written(measure: Callable[[str], Timing]) -> Callable[[str], Timing]:
+        def written_and_timed(python: str) -> Timing:
+            if not place.exists():
+                inputs.write(place, nodes, 30, seed, as_yaml=nodes <= _MOST_NODES_AS_YAML)
+            return measure(python)
+
+        return written_and_timed
+
+    def explain(*question: object, form: str = "json") -> Callable[[str], Timing]:
+        cluster = ("--nodes", place / f"nodes.{form}", "--pods", place / f"running.{form}")
+        return once_written(kubeplace("explain", *question, *cluster))
+
+    def bare(count: int) -> Callable[[str], Timing]:
+        files = [place / f"{name}.json" for name in ("nodes", "running", "pod")]
+        return once_written(
+            lambda python: timed([python, Path(__file__).with_name("bare.py"), *files, count])
+        )
+
+    for what, name, count in (("one pod", "pod", 1), ("200 replicas", "replicas", 200)):
+        yield f"bare script, {size}, {what}", bare(count)
+        yield f"explain, {size}, {what}", explain(place / f"{name}.json")
+        yield f"scenario, {size}, {what}", once_written(kubeplace("run", place / f"{name}.scenario.json"))
+    yield f"explain, {size}, a drain", explain("--drain", inputs.node_name(3))
+    if nodes <= _MOST_NODES_AS_YAML:
+        yield f"explain, {size} as YAML, one pod", explain(place / "pod.json", form="yaml")
 
 
 def line_for(row: Row, pythons: list[str], repeats: int) -> str:
@@ -88,7 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the rows whose names match")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--seed", type=int, default=2027, help="for the generated nodes")
+    parser.add_argument("--seed", type=int, default=2027, help="for the generated clusters")
     parser.add_argument("--kind", action="store_true", help="the row on kind, in place of the others")
     parser.add_argument(
         "--against", metavar="PYTHON", action="append", default=[], help="add the ratio to its kubeplace"
@@ -98,7 +124,11 @@ def main() -> None:
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         on_kind = [("the default run on kind, with -n 2", kubeplace("run", "-q", "--target=kind", "-n2"))]
-        for row in on_kind if options.kind else local_rows(directory, options.seed, cleanup):
+        local = [
+            *local_rows(cleanup),
+            *(*explain_rows(directory, options.seed, nodes) for nodes in (500, 5000)),
+        ]
+        for row in on_kind if options.kind else local:
             if re.search(options.only, row[0]):
                 print(line_for(row, [sys.executable, *options.against], options.repeats), flush=True)
 

@@ -1,6 +1,7 @@
 """The `kubeplace` command. It imports only the command that was asked for."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -36,6 +37,9 @@ def parser_for(command: str) -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # A cluster's dump is millions of containers with no cycle. At the default, a third of the time to read
+    # one goes on looking for cycles.
+    gc.set_threshold(200_000)
     return status_of(_dispatch, list(sys.argv[1:] if arguments is None else arguments))
 
 

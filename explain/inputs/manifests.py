@@ -22,7 +22,7 @@ from kubeplace.helpers.util.config_files import describe
 from kubeplace.helpers.util.text import printable
 from kubeplace.helpers.util.validation import Place, mapping, mappings, validated
 
-MAX_FILE_BYTES = 512 * MIB
+MAX_FILE_BYTES = 2048 * MIB
 STANDARD_INPUT = "-"
 
 # The parts that kubeplace reads itself. The API server checks everything else.

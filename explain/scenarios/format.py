@@ -27,7 +27,9 @@ from kubeplace.helpers.util.validation import dotted
 Text = Annotated[str, Field(min_length=1)]
 Source = Text | dict[str, Any]
 _SOURCES = "Each item is a manifest, or the path of a file of them, relative to this file."
-_KIND = re.compile(r"""(?im)(?:^|[{,-])[ \t]*["']?kind["']?\s*:\s*["']?Kubeplace""")
+# Two patterns, since only one that starts with plain text gets through a large dump quickly.
+_KIND = re.compile(r"""kind["']?\s*:\s*["']?kubeplace""")
+_BEFORE_A_KEY = re.compile(r"""(?:^|[\n{,-])[ \t]*["']?\Z""")
 _EXPECT = re.compile(r"""expect["']?\s*:""")
 _TOP_LEVEL_KEY = re.compile(r"(?m)^(\w+):")
 
@@ -133,7 +135,8 @@ def is_scenario(path: Path) -> bool:
     except OSError:
         return True  # it may be one, and reading it will say what is wrong
     text = content.decode(json.detect_encoding(content), errors="replace")
-    if _KIND.search(text):
+    lowered = text.lower()
+    if any(_BEFORE_A_KEY.search(lowered, 0, found.start()) for found in _KIND.finditer(lowered)):
         return True
     if not _EXPECT.search(text):
         return False

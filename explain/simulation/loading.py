@@ -43,9 +43,11 @@ class Loader:
         by_hand = [entry for entry in self._others if not entry.dumped]
         # What already runs is not held to a quota.
         early = [stored for stored in admission if stored["kind"] != "ResourceQuota" or not by_hand]
-        plane.admit_by(early, self.plugins)
         dumped = [self._stored(entry, entry.manifest) for entry in self._others if entry.dumped]
-        write(plane.etcd, [*namespaces, *dumped])
+        # Before the API server watches: etcd is slow to serve a watcher that has fallen behind.
+        write(plane.etcd, dumped)
+        plane.admit_by(early, self.plugins)
+        write(plane.etcd, namespaces)
         self._check_the_rest()
         written = in_parallel(self._validated, by_hand)
         plane.admit_by(admission, self.plugins)
@@ -156,7 +158,10 @@ class Loader:
             pod = forms.owned_by(pod, self._uids[owner])
         if node := entry.spec.get("nodeName"):
             pod = forms.running_pod(
-                pod, self._ranks[entry.key], keeps_tolerations=node in self.scope.evicting
+                pod,
+                self._ranks[entry.key],
+                keeps_tolerations=node in self.scope.evicting,
+                has_controllers=entry.namespace in self.scope.controlled,
             )
         else:
             status = entry.status | {"phase": "Pending", "conditions": [], "nominatedNodeName": ""}

@@ -130,6 +130,12 @@ class Scope:
         return {entry.namespace for entry in (*self._snapshot.workloads, *self.run_first, *self.leaving)}
 
     @cached_property
+    def controlled(self) -> set[str]:
+        """The namespaces in which some controller may adopt or count a pod."""
+        budgets = self._snapshot.of_kind("PodDisruptionBudget") if self.counts_budgets else []
+        return self.namespaces | {entry.namespace for entry in (*self.acting.values(), *budgets)}
+
+    @cached_property
     def counts_budgets(self) -> bool:
         """Whether the disruption controller runs. Otherwise budgets keep the status that they were given."""
         budgets = self._snapshot.of_kind("PodDisruptionBudget")

@@ -16,8 +16,8 @@ _RUNNING_SPEC = {
     *("affinity", "hostNetwork", "nodeName", "overhead", "priority", "priorityClassName", "resourceClaims"),
     *("resources", "activeDeadlineSeconds", "hostname", "subdomain"),
 }
-_RUNNING_CONTAINER = {"image", "name", "ports", "resources", "restartPolicy"}
-_RUNNING_METADATA = {"name", "namespace", "labels", "ownerReferences", "uid", "creationTimestamp"}
+_RUNNING_CONTAINER = {"name", "resources", "restartPolicy"}
+_RUNNING_METADATA = {"name", "namespace", "labels", "uid"}
 _RUNNING_ANNOTATIONS = {STATIC_POD, "controller.kubernetes.io/pod-deletion-cost"}
 _RESIZE_STATUS = {"name", "allocatedResources", "resources"}
 
@@ -31,22 +31,35 @@ def ready_condition(is_ready: bool) -> Manifest:
     return {"type": "Ready", "status": str(is_ready), "lastTransitionTime": moment(0)}
 
 
-def running_pod(pod: Manifest, rank: int, *, keeps_tolerations: bool) -> Manifest:
-    """Cut down, since every byte is decoded by each program. `rank` orders the start times."""
+def running_pod(pod: Manifest, rank: int, *, keeps_tolerations: bool, has_controllers: bool) -> Manifest:
+    """Cut down, since every byte is decoded for each program. `rank` orders the start times.
+
+    Unless it `has_controllers` at work in its namespace, it keeps only what the scheduler reads.
+    """
     given, whole = pod.get("status", {}), naming_its_claims(pod)
+
+    def cut(container: Manifest) -> Manifest:
+        ports = [
+            port for port in container.get("ports", []) if "hostPort" in port or whole.get("hostNetwork")
+        ]
+        kept = _only(container, _RUNNING_CONTAINER | {"image"} if has_controllers else _RUNNING_CONTAINER)
+        # To choose a policy, the API server would parse the image's name each time that it reads the pod.
+        return kept | {"imagePullPolicy": "Never"} | ({"ports": ports} if ports else {})
+
     spec = _only(whole, _RUNNING_SPEC) | {
-        group: [_only(container, _RUNNING_CONTAINER) for container in whole[group]]
-        for group in ("containers", "initContainers")
-        if group in whole
+        group: list(map(cut, whole[group])) for group in ("containers", "initContainers") if group in whole
     }
     if volumes := [volume for volume in whole.get("volumes", []) if volume.keys() - NODE_BORNE_VOLUMES]:
         spec["volumes"] = volumes
     if keeps_tolerations:
         spec["tolerations"] = whole.get("tolerations", [])
     phase = given.get("phase", "Running")
-    is_ready = condition(pod, "Ready").get("status", str(phase == "Running")) == "True"
-    status = {"phase": phase, "startTime": moment(rank), "conditions": [ready_condition(is_ready)]}
+    status: Manifest = {"phase": phase, "startTime": moment(rank)}
     metadata = _only(pod["metadata"], _RUNNING_METADATA)
+    if has_controllers:
+        is_ready = condition(pod, "Ready").get("status", str(phase == "Running")) == "True"
+        status["conditions"] = [ready_condition(is_ready)]
+        metadata |= _only(pod["metadata"], {"ownerReferences", "creationTimestamp"})
     if annotations := _only(pod["metadata"].get("annotations", {}), _RUNNING_ANNOTATIONS):
         metadata["annotations"] = annotations
     return pod | {"metadata": metadata, "spec": spec, "status": merged(status, _resize_status(pod))}

@@ -110,7 +110,7 @@ def test_a_mistake_gets_the_file_the_place_and_the_cause(read, content, said):
 def test_a_file_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as stream:
         stream.truncate(MAX_FILE_BYTES + 1)
-    with pytest.raises(BadInput, match="larger than the limit of 512 MiB"):
+    with pytest.raises(BadInput, match="larger than the limit of 2048 MiB"):
         read_manifests(tmp_path / "huge")
 
 
