@@ -66,6 +66,11 @@ class Applier:
         left = [pod for pod in own if {"name": LEFT_PENDING_GATE} in pod["spec"].get("schedulingGates", [])]
         store.change(left, lambda pod: pod | {"spec": forms.held(_scheduled_by_default(pod["spec"]))})
         self.placer.come_to_rest()
+        left_nodes = {pod["spec"].get("nodeName") for pod in own if not store.latest(pod)} - {None}
+        if workload.kind == "Deployment" and len(left_nodes) > 1:
+            notes.add(
+                "which old pod goes first, and so where new ones land, may vary for", workload.full_name
+            )
         has_placed = any(
             result.workload == workload.key
             for uid, result in self.placer.results.items()

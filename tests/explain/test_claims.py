@@ -1,8 +1,10 @@
 """Volumes and devices in `explain`, with the real controllers and the stand-in for a storage driver."""
 
+import json
+
 import pytest
 
-from kubeplace.helpers.objects import ZONE, having, merged
+from kubeplace.helpers.objects import HOSTNAME, ZONE, having, merged
 
 from given import avoiding, claim, dumped, mounting, node, places, pod, thing, workload
 
@@ -155,3 +157,19 @@ def test_devices_that_were_not_given_are_asked_for(ask):
         "the DeviceClass gpu",
         "the ResourceSlices, which list the devices",
     ]
+
+
+@pytest.mark.parametrize(("release", "lands"), [("1.29", None), ("1.33", "a.example.test")])
+def test_a_local_volume_is_found_by_hostname_except_on_releases_with_that_defect(kubeplace, release, lands):
+    there = {"required": {"nodeSelectorTerms": [having({HOSTNAME: "a"})]}}
+    volume = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "local": {"path": "/data"}}
+    cluster = [
+        node("a.example.test", {HOSTNAME: "a"}),
+        thing("PersistentVolume", "disk", spec=volume | {"nodeAffinity": there}),
+        claim("data", "", volumeName="disk"),
+    ]
+    given = kubeplace.write("pod.json", json.dumps(pod("db", volumes=mounting("data"))))
+    options = ("--nodes=-", f"--kubernetes-version={release}", "-ojson")
+    result = kubeplace("explain", given, *options, stdin=json.dumps(cluster).encode())
+    (db,) = json.loads(result.stdout)["pods"]
+    assert (db["node"], all(map(all, db["ruledOut"].values()))) == (lands, True)
