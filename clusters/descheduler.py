@@ -1,13 +1,19 @@
 """Running the descheduler for one cycle."""
 
 import json
+import re
+from contextlib import suppress
 from pathlib import Path
 
+from kubeplace.clusters.binaries.catalogue import DESCHEDULER
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.helpers.errors import EnvironmentFault
+from kubeplace.helpers.errors import EnvironmentFault, NewerThanRelease
 from kubeplace.helpers.kube.manifests import Manifest
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.util.deadlines import DESCHEDULING
+
+_UNKNOWN_FIELD = re.compile(r'unknown field \\*"([\w.]+)')
 
 
 class DeschedulerBinary:
@@ -26,8 +32,17 @@ class DeschedulerBinary:
                 late = f"did not finish a cycle in {DESCHEDULING.seconds:g} s (see --timeout-scale)"
                 raise EnvironmentFault(f"the descheduler {late}: {process.last_error_line()}")
             if process.child.returncode != 0:
+                self._skip_if_too_old(process.log.read_text(errors="replace"))
                 raise EnvironmentFault(f"the {process.ending()}")
             return process.log.read_text(errors="replace")
         finally:
             process.kill()
             process.log.unlink()
+
+    def _skip_if_too_old(self, log: str) -> None:
+        """The cases are written for the default release, and use options that earlier ones refuse."""
+        version = self.versions["descheduler"]
+        with suppress(ValueError):
+            is_older = Release.parse(version) < Release.parse(DESCHEDULER.default_version)
+            if is_older and (unknown := _UNKNOWN_FIELD.search(log)):
+                raise NewerThanRelease(f"the descheduler {version} has no option {unknown[1]}")

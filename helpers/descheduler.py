@@ -2,30 +2,52 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from kubeplace.helpers.budgets import budget, create_counted
+from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
 from kubeplace.helpers.kube.labels import RUN_LABEL, SANDBOX_LABEL, own_key
 from kubeplace.helpers.kube.manifests import NODES, Manifest, name_of, path_of
 from kubeplace.helpers.objects import condition, merged, pod, replica_set
 from kubeplace.helpers.sandbox import Sandbox
-from kubeplace.helpers.util.deadlines import REQUEST
+from kubeplace.helpers.util.deadlines import REQUEST, SCHEDULING
 from kubeplace.helpers.waiting import eventually
 
-__all__ = ["PREFERRED", "REQUIRED", "Descheduler"]
+__all__ = ["PREFERRED", "REPLICA", "REQUIRED", "Descheduler", "Strategy"]
 
 __tracebackhide__ = True
 
-PLUGIN = "RemovePodsViolatingNodeAffinity"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REPLICA = {"app": "replica"}
 # With no kubelet, an evicted pod stays for this long, and shows what happened to it.
 _GRACE_SECONDS = 3600
 _EVICTED = re.compile(r'"Evicted pod" pod="([^"]+)"')
 _REFUSED = re.compile(r'"Error evicting pod" err="(.*?)" pod=')
+
+
+class Strategy(StrEnum):
+    NODE_AFFINITY = "RemovePodsViolatingNodeAffinity"
+    NODE_TAINTS = "RemovePodsViolatingNodeTaints"
+    POD_ANTI_AFFINITY = "RemovePodsViolatingInterPodAntiAffinity"
+    TOPOLOGY_SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
+    DUPLICATES = "RemoveDuplicates"
+    LOW_UTILIZATION = "LowNodeUtilization"
+    HIGH_UTILIZATION = "HighNodeUtilization"
+    RESTARTS = "RemovePodsHavingTooManyRestarts"
+    LIFETIME = "PodLifeTime"
+    FAILED_PODS = "RemoveFailedPods"
+
+
+# They take no list of namespaces, and a pod's evict annotation overrides the evictor's label selector.
+_UNCONFINED = (Strategy.LOW_UTILIZATION, Strategy.HIGH_UTILIZATION)
+_BALANCING = (Strategy.TOPOLOGY_SPREAD, Strategy.DUPLICATES, *_UNCONFINED)
 
 
 class Descheduler:
@@ -34,8 +56,10 @@ class Descheduler:
     def __init__(self, sandbox: Sandbox, run_cycle: Callable[[Path, Manifest], str]) -> None:
         self.sandbox, self._api, self._run_cycle = sandbox, sandbox.api, run_cycle
         self._homes = [sandbox]
-        self._owners: dict[tuple[str, str], Manifest] = {}
+        self._owners: dict[tuple[str, str, str], Manifest] = {}
         self._placed: dict[str, Manifest] = {}
+        self._evicted: set[str] = set()
+        self._replica_count = 0
         self._texts: dict[str, str] = {}
         self._outcomes: list[object] = []
         sandbox.record.diagnostics.append(lambda: self._texts)
@@ -52,11 +76,12 @@ class Descheduler:
         pods: Mapping[str, Manifest],
         *,
         owner: str | None = "ReplicaSet",
+        owner_name: str = "owner",
         home: Sandbox | None = None,
     ) -> None:
         """Create pods on a node, whether or not the scheduler would have put them there."""
         home = home or self.sandbox
-        owners = [self._owner(home, owner)] if owner else []
+        owners = [self._owner(home, owner, owner_name)] if owner else []
         for name, manifest in pods.items():
             placement = {
                 "metadata": {"name": name, "ownerReferences": owners},
@@ -73,8 +98,49 @@ class Descheduler:
         """Report what a kubelet would. A running pod is ready too."""
         ready = {"type": "Ready", "status": str(phase == "Running")}
         for name in names:
-            status = {"status": {"phase": phase, "conditions": [ready]}}
-            self._api.patch(f"{path_of(self._placed[name])}/status", status)
+            self.set_status(name, phase=phase, conditions=[ready])
+
+    def set_status(self, name: str, **fields: Any) -> None:
+        self._api.patch(f"{path_of(self._placed[name])}/status", {"status": fields})
+
+    def wait_until_older_than(self, seconds: int) -> None:
+        """Every pod, in whole seconds and by this machine's clock, as the descheduler counts."""
+        born = max(
+            datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in self._placed.values()
+        )
+        eventually(
+            lambda: (datetime.now(UTC) - born).total_seconds() >= seconds + 1,
+            what="this machine's clock to pass the API server's",
+            within=SCHEDULING,
+            blame=EnvironmentFault,
+        )
+
+    def replicate(self, template: Manifest, count: int) -> Counter[str]:
+        """Create a real ReplicaSet, whose pods have the labels REPLICA. Returns `replicas()`."""
+        self.sandbox.cluster.require(Need.CONTROLLERS)
+        self.sandbox.settle()
+        self.sandbox.create(replica_set("replica", self.sandbox.confined(template), REPLICA, count))
+        self._replica_count = count
+        return self.replicas()
+
+    def replicas(self) -> Counter[str]:
+        """How many are on each node, once those that were evicted are replaced and placed."""
+
+        def current(pods: dict[str, Manifest]) -> dict[str, Manifest]:
+            return {
+                name: found
+                for name, found in pods.items()
+                if name.startswith("replica-") and name not in self._evicted and "nodeName" in found["spec"]
+            }
+
+        watch = self.sandbox.pods.watch
+        watch.until(
+            lambda pods: len(current(pods)) == self._replica_count,
+            what=f"{self._replica_count} replicas to be placed",
+            within=SCHEDULING,
+        )
+        self._placed |= (replicas := current(watch.current()))
+        return Counter(replica["spec"]["nodeName"] for replica in replicas.values())
 
     def begin_deleting(self, name: str) -> None:
         self._api.request("DELETE", path_of(self._placed[name]))
@@ -86,31 +152,42 @@ class Descheduler:
         )
 
     def cycle(
+        self, types: Sequence[str] = (REQUIRED,), *, plugin: Manifest | None = None, **options: Any
+    ) -> set[str]:
+        """`run`, for these types of node affinity. `plugin` adds arguments."""
+        return self.run(Strategy.NODE_AFFINITY, (plugin or {}) | {"nodeAffinityType": types}, **options)
+
+    def run(
         self,
-        types: Sequence[str] = (REQUIRED,),
+        strategy: Strategy,
+        arguments: Manifest | None = None,
         *,
         enabled: bool = True,
         only_in: Sandbox | None = None,
-        plugin: Manifest | None = None,
         evictor: Manifest | None = None,
         **limits: Any,
     ) -> set[str]:
-        """Run the descheduler once, and return the pods that it evicted this time.
+        """Run the descheduler once with one strategy, and return the pods that it evicted this time.
 
-        `plugin` and `evictor` add arguments to those two plugins, and other keywords go at the policy's top.
+        `evictor` has the DefaultEvictor's arguments, and other keywords go at the policy's top.
         """
         nodes = f"{SANDBOX_LABEL}={self.sandbox.name}"
         namespaces = [home.name for home in ([only_in] if only_in else self._homes)]
         ours = {"matchLabels": {RUN_LABEL: self.sandbox.cluster.run}}
+        confinement = {"namespaces": {"include": namespaces}}
+        if strategy in _UNCONFINED:
+            self.sandbox.cluster.require(Need.DISPOSABLE)
+            confinement = {}
         # The confinement comes last, so that no case can override it.
-        arguments = {
-            PLUGIN: (plugin or {}) | {"nodeAffinityType": types, "namespaces": {"include": namespaces}},
+        configuration = {
+            strategy: (arguments or {}) | confinement,
             "DefaultEvictor": (evictor or {}) | {"nodeSelector": nodes, "labelSelector": ours},
         }
+        point = "balance" if strategy in _BALANCING else "deschedule"
         profile = {
             "name": "kubeplace",
-            "pluginConfig": [{"name": name, "args": args} for name, args in arguments.items()],
-            "plugins": {"deschedule": {"enabled": [PLUGIN] if enabled else []}},
+            "pluginConfig": [{"name": name, "args": args} for name, args in configuration.items()],
+            "plugins": {point: {"enabled": [strategy] if enabled else []}},
         }
         kind = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
         return self._evicted_by(kind | limits | {"nodeSelector": nodes, "profiles": [profile]})
@@ -142,6 +219,7 @@ class Descheduler:
                     else WrongBehaviour
                 )
                 raise blame(f"the pod {name} was deleted, or logged as evicted, with no eviction")
+        self._evicted |= evicted
         # Under a cap the descheduler picks at random, so only the number compares between runs.
         self._outcomes.append(len(evicted))
         self.sandbox.record.figures["evictions in each cycle"] = self._outcomes
@@ -165,17 +243,17 @@ class Descheduler:
             blame=EnvironmentFault,
         )[0]
 
-    def _owner(self, home: Sandbox, kind: str) -> Manifest:
+    def _owner(self, home: Sandbox, kind: str, name: str) -> Manifest:
         """A real object, or the garbage collector would take the pods. It makes and controls none itself."""
-        if (home.name, kind) not in self._owners:
+        if (key := (home.name, kind, name)) not in self._owners:
             nothing = {own_key("nothing"): kind}
-            owner = replica_set("owner", home.confined(pod(nodeSelector=nothing)), nothing, replicas=0)
+            owner = replica_set(name, home.confined(pod(nodeSelector=nothing)), nothing, replicas=0)
             if kind != "ReplicaSet":
                 del owner["spec"]["replicas"]
             identity = {"apiVersion": "apps/v1", "kind": kind}
             created = home.create(owner | identity)
-            self._owners[home.name, kind] = identity | {"name": "owner", "uid": created["metadata"]["uid"]}
-        return self._owners[home.name, kind]
+            self._owners[key] = identity | {"name": name, "uid": created["metadata"]["uid"]}
+        return self._owners[key]
 
 
 def _is_a_limit(refusal: str) -> bool:

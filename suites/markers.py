@@ -17,12 +17,20 @@ OF_THE_SCHEDULER = frozendict(
     gangs="groups of pods that are placed together or not at all",
     profiles="what a scheduler's configuration can change",
 )
+OF_THE_KUBELET = frozendict(
+    cpu_limits="CPU limits, as a real kubelet enforces them",
+    cpu_shares="how a busy node's CPU is shared among pods",
+    memory_limits="memory limits, as a real kubelet enforces them",
+    allocatable="how much of a real node is for pods",
+    in_place_resize="changing a running pod's resources",
+    kubelet_stats="how fresh a kubelet's statistics are",
+)
 SUBJECTS = frozendict(
     OF_THE_SCHEDULER,
     priority_classes="the rules of PriorityClass objects",
-    descheduler="the descheduler's eviction of pods that violate their node affinity",
-    karmada="Karmada's preemption of one propagation policy by another",
-    cpu_limits="CPU limits, as a real kubelet enforces them",
+    descheduler="the descheduler's ten strategies, and the pods that it spares",
+    karmada="which members Karmada gives a workload, how many replicas each gets, and which policy wins",
+    **OF_THE_KUBELET,
     scenario="your own workloads, from scenario files",
 )
 

@@ -5,6 +5,8 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 
 from kubeplace.clusters.access.kubeconfig import Kubeconfig
@@ -23,10 +25,11 @@ from kubeplace.clusters.local.apiserver import (
 from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.clusters.settings import gates_flag
 from kubeplace.helpers.errors import ClusterDown
-from kubeplace.helpers.karmada.federation import CLUSTERS, GATE, Federation, Member
+from kubeplace.helpers.karmada.federation import CLUSTERS, FAILOVER, GATE, Federation, Member, OwnControlPlane
 from kubeplace.helpers.karmada.policies import CPP, POLICY_API
 from kubeplace.helpers.kube.client import Api, ApiError
-from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
+from kubeplace.helpers.kube.manifests import NAMESPACES, Manifest, name_of, path_of
+from kubeplace.helpers.kube.version import Release
 from kubeplace.helpers.objects import condition
 from kubeplace.helpers.util.deadlines import START_UP
 from kubeplace.helpers.waiting import eventually
@@ -35,6 +38,10 @@ KARMADA_BINARIES = ("etcd", "kube-apiserver", *binaries_of(KARMADA))
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
 # By default each would serve metrics and health probes on every interface.
 _NO_PROBES = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
+_CONTROLLER_MANAGER = "karmada-controller-manager"
+_CONTROLLERS = "cluster,clusterStatus,binding,bindingStatus,execution,workStatus,gracefulEviction"
+_FAILOVER_FLAGS = ("--enable-no-execute-taint-eviction", "--resource-eviction-rate=1000")
+_FIRST_WITH_FAILOVER_FLAGS = Release(1, 16)
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _DISCOVERY = ", ".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
@@ -54,6 +61,12 @@ class LocalKarmada:
         apiserver_flags: Sequence[str] = (),
     ) -> None:
         self._binaries, self._cleanup, self._gates = binaries, cleanup, {GATE: True, **gates}
+        self._can_fail_over = bool(binaries.own(_CONTROLLER_MANAGER)) or (
+            Release.parse(binaries.wanted_version(KARMADA)) >= _FIRST_WITH_FAILOVER_FLAGS
+        )
+        if self._can_fail_over:
+            self._gates.setdefault(FAILOVER, True)
+        self._spares = count(1)
         self._crds = objects.crd_files(binaries.crds(KARMADA))
         background = cleanup.enter_context(ThreadPoolExecutor(1))
         self.group = cleanup.enter_context(ProcessGroup())
@@ -88,7 +101,9 @@ class LocalKarmada:
         )
         versions = self._binaries.provenance(binaries_of(KARMADA), self.group)
         versions["karmada-apiserver"] = self._api.get("/version")["gitVersion"]
-        return Federation(self._api, self._members, home, versions, self.group.check, self.logs)
+        gates = self._gates if self._can_fail_over else self._gates | {FAILOVER: False}
+        own = OwnControlPlane(gates, bool(self.own_members), partial(self._join_spare, name_of(home)))
+        return Federation(self._api, self._members, home, versions, self.group.check, self.logs, own)
 
     def logs(self) -> dict[str, str]:
         services = list(self.group.services.values())
@@ -119,6 +134,21 @@ class LocalKarmada:
         self._until(self._webhook_answers, "karmada-webhook to answer")
         self._start_controllers()
         self._until(self._members_are_ready, "both members to be Ready")
+
+    @cached_property
+    def _spare(self) -> tuple[ApiServer, Api]:
+        server = self._apiserver("spare")
+        server.wait_until_serving()
+        return server, self._connect(Kubeconfig.load(server.kubeconfig))
+
+    def _join_spare(self, namespace: str) -> Member:
+        server, api = self._spare
+        if not api.find(f"{NAMESPACES}/{namespace}"):
+            api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+        name = f"spare{next(self._spares)}"
+        self._create(objects.membership(name, api.server, self._keys.ca.read_bytes(), server.token))
+        self._until(self._members_are_ready, f"the member {name} to be Ready")
+        return Member(name, api)
 
     def _warm_up(self, definition: Manifest) -> None:
         """Spare a new kind two delays of seconds."""
@@ -165,10 +195,10 @@ class LocalKarmada:
     def _start_controllers(self) -> None:
         shared = ("--leader-elect=false", "--rate-limiter-qps=1000", *_UNTHROTTLED, *_NO_PROBES)
         self._serve(
-            "karmada-controller-manager",
+            _CONTROLLER_MANAGER,
             *gates_flag(self._gates),
-            "--controllers=cluster,clusterStatus,binding,execution",
-            "--enable-cluster-resource-modeling=false",
+            f"--controllers={_CONTROLLERS}",
+            *(_FAILOVER_FLAGS if self._can_fail_over else ()),
             "--cluster-api-qps=1000",
             "--cluster-api-burst=2000",
             *shared,

@@ -40,3 +40,9 @@ kubeadmConfigPatches:
   - |
     kind: KubeletConfiguration
     containerLogMaxSize: 100Mi
+  # With kind's own settings, allocatable would simply be the capacity.
+  - |
+    kind: KubeletConfiguration
+    kubeReserved: {cpu: 20m, memory: 64Mi}
+    systemReserved: {cpu: 30m, memory: 32Mi}
+    evictionHard: {memory.available: 16Mi}

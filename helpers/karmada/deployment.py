@@ -1,7 +1,7 @@
 """One case's Deployment in a real Karmada: the policies that compete for it, and where it ends up."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -22,6 +22,7 @@ from kubeplace.helpers.karmada.policies import (
 from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.kube.labels import DEPLOYMENT_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of, path_of
+from kubeplace.helpers.objects import NO_REQUESTS
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.util.deadlines import CLAIM, PROPAGATION, Deadline
 from kubeplace.helpers.waiting import Hopeless, eventually
@@ -113,10 +114,10 @@ class Karmada:
         with ExitStack() as cleanup:
             yield Karmada(self.federation, self.record, cleanup)
 
-    def deploy(self) -> None:
+    def deploy(self, replicas: int = 1, requests: Mapping[str, str] = NO_REQUESTS) -> None:
         """Create the Deployment, once Karmada knows the policies so far: otherwise the two would race."""
         self._await_policies(policy.kind for policy in self._policies)
-        self._create_deployment(self.name)
+        self._create_deployment(deployment_manifest(self.federation, self.name, replicas, requests))
 
     def edit_deployment(self) -> None:
         self._api.patch(self._path, {"spec": {"minReadySeconds": next(self._probes)}})
@@ -174,7 +175,7 @@ class Karmada:
         name = f"{self.name}-witness-{next(self._probes)}"
         self._create(policy_manifest(self.federation, PP, name, selecting(self.federation, name), 2))
         self._await_policies([PP, *(policy.kind for policy in self._policies)])
-        self._create_deployment(name)
+        self._create_deployment(deployment_manifest(self.federation, name))
         copies = self.federation.copies[2]
         self._until(
             lambda: name in copies.current(),
@@ -269,8 +270,7 @@ class Karmada:
         self._cleanup.callback(self._api.delete, path_of(manifest))
         return self._api.create(manifest)
 
-    def _create_deployment(self, name: str) -> None:
-        manifest = deployment_manifest(self.federation, name)
+    def _create_deployment(self, manifest: Manifest) -> None:
         # Deleting the binding withdraws the copies, with no wait for a garbage collector.
         self._cleanup.callback(self._api.delete, path_of(binding_of(manifest)))
         self._create(manifest)

@@ -1,6 +1,6 @@
 """What a Karmada offers to cases: its API server, two members, and the run's namespace in all three."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from kubeplace.helpers.watch import Watch
 
 CLUSTERS = "/apis/cluster.karmada.io/v1alpha1/clusters"
 GATE = "PropagationPolicyPreemption"
+FAILOVER = "Failover"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,16 @@ class Member:
     name: str
     """As Karmada knows it."""
     api: Api
+
+
+@dataclass(frozen=True)
+class OwnControlPlane:
+    """What only a Karmada that kubeplace started offers."""
+
+    gates: Mapping[str, bool]
+    has_bare_members: bool
+    join_spare: Callable[[], Member]
+    """Registers a third member under a new name, and returns once it is Ready."""
 
 
 @dataclass
@@ -31,6 +42,7 @@ class Federation:
     check: Callable[[], None]
     """Raises if a component or a member is known to be down."""
     logs: Callable[[], dict[str, str]]
+    own: OwnControlPlane | None = None
 
     @property
     def namespace(self) -> str:
@@ -50,6 +62,7 @@ class Federation:
 
     def watch(self, cleanup: ExitStack) -> None:
         """Follow the namespace for the rest of the run."""
+        self._cleanup = cleanup
         self.templates = cleanup.enter_context(Watch(self.api, self.deployments))
         self.copies = {
             number: cleanup.enter_context(Watch(member.api, self.deployments))
@@ -58,3 +71,8 @@ class Federation:
         self.preemptions = cleanup.enter_context(
             Watch(self.api, self.events, fieldSelector="reason=PreemptPolicySucceed")
         )
+
+    def add(self, number: int, member: Member) -> None:
+        self.members[number] = member
+        if number not in self.copies:
+            self.copies[number] = self._cleanup.enter_context(Watch(member.api, self.deployments))

@@ -1,5 +1,6 @@
 """Karmada's propagation policies, and the claims that they leave on a Deployment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, override
@@ -7,9 +8,10 @@ from typing import Any, override
 from kubeplace.helpers.karmada.federation import Federation
 from kubeplace.helpers.kube.labels import DEPLOYMENT_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, name_of
-from kubeplace.helpers.objects import pod
+from kubeplace.helpers.objects import NO_REQUESTS, pod
 
 POLICY_API = "policy.karmada.io/v1alpha1"
+DUPLICATED = {"replicaSchedulingType": "Duplicated"}
 
 
 class Kind(StrEnum):
@@ -57,16 +59,18 @@ def selecting(federation: Federation, name: str) -> Manifest:
     return {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": federation.namespace, "name": name}
 
 
-def deployment_manifest(federation: Federation, name: str) -> Manifest:
+def deployment_manifest(
+    federation: Federation, name: str, replicas: int = 1, requests: Mapping[str, str] = NO_REQUESTS
+) -> Manifest:
     """Paused from the start, so that a real member makes no ReplicaSet and runs no pod."""
     labels = {DEPLOYMENT_LABEL: name}
-    template = pod(labels, images=["kubeplace.invalid/never-pulled"])
+    template = pod(labels, images=["kubeplace.invalid/never-pulled"], requests=requests)
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {"name": name, "namespace": federation.namespace, "labels": federation.labels | labels},
         "spec": {
-            "replicas": 1,
+            "replicas": replicas,
             "paused": True,
             "selector": {"matchLabels": labels},
             "template": {part: template[part] for part in ("metadata", "spec")},

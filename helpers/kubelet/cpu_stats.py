@@ -1,14 +1,13 @@
 """Sampling burners through their kubelets' stats summaries, until the verdict is certain."""
 
-import json
 from collections import defaultdict
 from datetime import datetime
 
 from kubeplace.helpers.errors import EnvironmentFault, WrongBehaviour
-from kubeplace.helpers.kube.client import ApiError, NoAnswer
-from kubeplace.helpers.kube.manifests import NODES, Manifest
+from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.kubelet.cpu_load import Burners
 from kubeplace.helpers.kubelet.cpu_verdict import LIMIT, Finding, Sample, Usage, judge
+from kubeplace.helpers.kubelet.real_pods import Silent
 from kubeplace.helpers.util.deadlines import STATS, Deadline
 from kubeplace.helpers.waiting import eventually
 
@@ -16,11 +15,6 @@ __tracebackhide__ = True
 
 _OVERTIME_SECONDS = 60
 _POLL_SECONDS = 1
-_LOST_BY_THE_NODE = ("Unknown", "ContainerStatusUnknown")
-
-
-class _Silent(EnvironmentFault):
-    """The kubelet gave no summary this time."""
 
 
 class CpuMeter:
@@ -44,7 +38,7 @@ class CpuMeter:
                 what=f"the kubelets to report {window} s of CPU use",
                 within=Deadline(STATS.name, window / Deadline.scale + STATS.unscaled),
                 every=_POLL_SECONDS,
-                tolerate=(_Silent,),
+                tolerate=(Silent,),
                 blame=EnvironmentFault,
             )
         finally:
@@ -74,19 +68,12 @@ class CpuMeter:
         )
 
     def _sample(self, node: str) -> None:
-        summary = self._summary(node)
-        now = _second(summary["node"].get("cpu") or {})
-        listed = {
-            pod["podRef"]["name"]: pod
-            for pod in summary.get("pods") or []
-            if pod["podRef"]["namespace"] == self._sandbox.name
-        }
+        of_node, listed = self._burners.summary(node)
+        now = second_of(of_node.get("cpu") or {})
         ours = [name for name, on in self._burners.nodes.items() if on == node]
         for name in [*ours, self._burners.witnesses[node]]:
-            containers = listed.get(name, {}).get("containers") or []
-            stats: Manifest = next((container for container in containers if container["name"] == "main"), {})
-            cpu = stats.get("cpu") or {}
-            if (second := _second(cpu)) is None or "usageCoreNanoSeconds" not in cpu:
+            cpu = listed.get(name, {}).get("main", {}).get("cpu") or {}
+            if (second := second_of(cpu)) is None or "usageCoreNanoSeconds" not in cpu:
                 if now is not None:
                     self._unlisted_for[name] = now - self._unlisted_since.setdefault(name, now)
                 continue
@@ -106,21 +93,6 @@ class CpuMeter:
             if (instant := (listed[name].get("cpu") or {}).get("usageNanoCores")) is not None:
                 self._instant[name] = instant / 1e9
 
-    def _summary(self, node: str) -> Manifest:
-        path = f"{NODES}/{node}/proxy/stats/summary"
-        try:
-            # One attempt: a silent kubelet must not be taken for a dead API server.
-            summary: Manifest = json.loads(
-                self._sandbox.api.read_once("GET", path, only_cpu_and_memory="true")
-            )
-        except (ApiError, NoAnswer, ValueError) as error:
-            self._burners.real.check_ready(node)
-            refused = isinstance(error, ApiError) and error.status < 500
-            raise (EnvironmentFault if refused else _Silent)(
-                f"no stats summary from {node}: {error}"
-            ) from None
-        return summary
-
     def _wrongs(self) -> list[str]:
         return [
             f"{self._label(name)} {wrong}" for name in self._burners.limits if (wrong := self._wrong(name))
@@ -131,11 +103,7 @@ class CpuMeter:
         if over := self._usage[name].violation(self._bound):
             return f"used at least {over.at_least:.3f} cores for {over.seconds} s; the bound is {self._bound}"
         if status.get("restartCount") or "running" not in status.get("state", {}):
-            end = status.get("state", {}).get("terminated") or status.get("lastState", {}).get(
-                "terminated", {}
-            )
-            if end.get("reason") in _LOST_BY_THE_NODE:
-                raise EnvironmentFault(f"{self._label(name)} was lost when its node or runtime restarted")
+            end = self._burners.end_of(name)
             return f"stopped or restarted ({end.get('reason')}, exit code {end.get('exitCode')})"
         if name in self._counters_reset:
             return "restarted: its CPU counter fell"
@@ -171,5 +139,5 @@ class CpuMeter:
         record.series["cpu"] = {"limit": LIMIT, "bound": self._bound, "pods": averages}
 
 
-def _second(cpu: Manifest) -> int | None:
+def second_of(cpu: Manifest) -> int | None:
     return int(datetime.fromisoformat(cpu["time"]).timestamp()) if cpu.get("time") else None

@@ -13,6 +13,8 @@ from kubeplace.clusters.karmada.local import KARMADA_BINARIES, LocalKarmada
 from kubeplace.helpers.errors import BadInput, ClusterDown, EnvironmentFault, Unavailable
 from kubeplace.helpers.karmada.deployment import RACE_RATE, Karmada
 from kubeplace.helpers.karmada.federation import Federation
+from kubeplace.helpers.karmada.members import Members
+from kubeplace.helpers.karmada.placement import Placement
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.runner.options import parse_gates
 from kubeplace.runner.plugin.binaries import binaries_of_run, obtain
@@ -116,7 +118,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if not is_dry(session.config) and any(uses(item, "karmada") for item in session.items):
+    if not is_dry(session.config) and any(uses(item, "federation") for item in session.items):
         session.config.stash[_CONTROL_PLANE].start_early()
 
 
@@ -144,20 +146,38 @@ def federation(pytestconfig: pytest.Config) -> Iterator[Federation]:
 @pytest.fixture
 def karmada(case_record: CaseRecord, federation: Federation) -> Iterator[Karmada]:
     """The case's own Deployment and policies, removed afterwards, pass or fail."""
-    case_record.versions |= federation.versions
-    case_record.guards.append(federation.api.check)
-    case_record.checks.append(federation.check)
     with ExitStack() as cleanup:
-        case = Karmada(federation, case_record, cleanup)
-        case_record.figures["steps"] = case.steps
-        case_record.diagnostics += [
-            federation.logs,
-            lambda: {
-                f"{place}.yaml": yaml.safe_dump_all(filter(None, found))
-                for place, found in case.objects().items()
-            },
-        ]
-        yield case
+        yield _recorded(Karmada(federation, case_record, cleanup))
+
+
+@pytest.fixture
+def placement(case_record: CaseRecord, federation: Federation) -> Iterator[Placement]:
+    """The same, for a case about which members get it, and how many replicas."""
+    with ExitStack() as cleanup:
+        yield _recorded(Placement(federation, case_record, cleanup))
+
+
+@pytest.fixture
+def members(case_record: CaseRecord, federation: Federation) -> Iterator[Members]:
+    """Three members that the case may change. Skips on somebody's own Karmada."""
+    with ExitStack() as cleanup:
+        yield Members(federation, cleanup)
+
+
+def _recorded[Case: Karmada](case: Case) -> Case:
+    record, federation = case.record, case.federation
+    record.versions |= federation.versions
+    record.guards.append(federation.api.check)
+    record.checks.append(federation.check)
+    record.figures["steps"] = case.steps
+    record.diagnostics += [
+        federation.logs,
+        lambda: {
+            f"{place}.yaml": yaml.safe_dump_all(filter(None, found))
+            for place, found in case.objects().items()
+        },
+    ]
+    return case
 
 
 @pytest.fixture

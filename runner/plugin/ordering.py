@@ -25,5 +25,5 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     items.sort(key=lambda item: [uses(item, fixture) for fixture in reversed(_LAST)])
     for item in items:
-        if is_worker(config) and uses(item, "karmada"):
+        if is_worker(config) and uses(item, "federation"):
             item.add_marker(pytest.mark.xdist_group("karmada"))

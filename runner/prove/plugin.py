@@ -10,7 +10,7 @@ import pytest
 
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.util.deadlines import NEW_OBJECT, RETRY, Deadline
+from kubeplace.helpers.util.deadlines import NEW_OBJECT, PROPAGATION, RETRY, Deadline
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.prove.catalogue import MUTATIONS
 from kubeplace.runner.prove.mutation import Method
@@ -28,7 +28,7 @@ def pytest_configure(config: pytest.Config) -> None:
     method = MUTATIONS[config.option.mutation].method if config.option.mutation else Method()
     if config.option.mutation and config.option.target == "local":
         # Many mutations show only when one of these runs out.
-        Deadline.shortened = {NEW_OBJECT: 2, RETRY: 6}
+        Deadline.shortened = {NEW_OBJECT: 2, RETRY: 6, PROPAGATION: 4}
     if method.apiserver_flags:
         target = config.stash[LIFECYCLE].target
         assert isinstance(target, LocalTarget)

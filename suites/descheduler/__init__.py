@@ -1,1 +1,1 @@
-"""The descheduler's eviction of pods that violate their node affinity."""
+"""The descheduler's strategies, and the pods that it spares."""

@@ -1,5 +1,6 @@
 """The nodes and pods of upstream's cases, which the others start from too."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,3 +36,22 @@ def preferring() -> Manifest:
 
 def violators(*names: str, labels: Mapping[str, str] | None = None) -> dict[str, Manifest]:
     return {name: requiring(labels) for name in names}
+
+
+def each(manifest: Manifest, stem: str, count: int) -> dict[str, Manifest]:
+    """Like pods, named STEM-0, STEM-1 and so on."""
+    return {f"{stem}-{index}": manifest for index in range(count)}
+
+
+def stems(pods: set[str]) -> Counter[str]:
+    """Among like pods the descheduler picks freely, so only their number is promised."""
+    return Counter(name.rpartition("-")[0] for name in pods)
+
+
+def machine(**spec: Any) -> Manifest:
+    """A node on which `using` counts in percent. Utilization takes all three resources."""
+    return node(offers={"cpu": "10", "memory": "100Gi", "pods": "20"}, **spec)
+
+
+def using(cpu: int, memory: int = 0, **spec: Any) -> Manifest:
+    return pod(requests={"cpu": f"{cpu * 100}m", "memory": f"{memory}Gi"}, **spec)

@@ -18,9 +18,11 @@ from kubeplace.suites.descheduler.cast import (
     requiring,
     violators,
 )
+from kubeplace.suites.descheduler.defects import assert_evicted, known_defect
 
 pytestmark = [pytest.mark.descheduler, pytest.mark.needs(Need.SYNTHETIC_NODES)]
 
+EVICTED_FOR_EVER = "a pod is evicted in every cycle although no better node can take it"
 NOT_READY = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
 
 
@@ -95,15 +97,30 @@ def test_preferred_weights_add_up(sandbox: Sandbox, descheduler: Descheduler) ->
 
 
 def test_node_fit(sandbox: Sandbox, descheduler: Descheduler) -> None:
-    """With the preferred node cordoned, `nodeFit` keeps a pod that is otherwise evicted."""
-    source, _ = sandbox.nodes(plain(), labelled(unschedulable=True))
+    """With `nodeFit`, a pod stays while the preferred node is cordoned, and goes once it is not."""
+    source, preferred = sandbox.nodes(plain(), labelled(unschedulable=True))
     descheduler.put(source, {"hopeful": preferring()})
     assert descheduler.cycle([PREFERRED], evictor={"nodeFit": True}) == set()
-    assert descheduler.cycle([PREFERRED]) == {"hopeful"}
-
-
-def test_node_fit_accepts_any_other_node(sandbox: Sandbox, descheduler: Descheduler) -> None:
-    """`nodeFit` asks only for some other node that fits, even one that the pod likes no better."""
-    source, _, _ = sandbox.nodes(plain(), labelled(unschedulable=True), plain())
-    descheduler.put(source, {"hopeful": preferring(), "other": indifferent()})
+    descheduler.replace_node(preferred, labelled())
     assert descheduler.cycle([PREFERRED], evictor={"nodeFit": True}) == {"hopeful"}
+
+
+@known_defect(f"with nodeFit, {EVICTED_FOR_EVER}")
+def test_node_fit_accepts_any_other_node(sandbox: Sandbox, descheduler: Descheduler) -> None:
+    """With `nodeFit`, a pod stays if the only other node that fits is one that it likes no better."""
+    assert_waits_for_a_better_node(sandbox, descheduler, {"nodeFit": True})
+
+
+@known_defect(EVICTED_FOR_EVER)
+def test_preferred_node_is_cordoned(sandbox: Sandbox, descheduler: Descheduler) -> None:
+    """A pod goes for its preference only if it can be scheduled on a better node."""
+    assert_waits_for_a_better_node(sandbox, descheduler, {})
+
+
+def assert_waits_for_a_better_node(sandbox: Sandbox, descheduler: Descheduler, evictor: Manifest) -> None:
+    source, preferred, _ = sandbox.nodes(plain(), labelled(), plain())
+    descheduler.put(source, {"first": preferring(), "other": indifferent()})
+    assert descheduler.cycle([PREFERRED], evictor=evictor) == {"first"}
+    descheduler.replace_node(preferred, labelled(unschedulable=True))
+    descheduler.put(source, {"hopeful": preferring()})
+    assert_evicted(descheduler.cycle([PREFERRED], evictor=evictor), set(), by_defect={"hopeful"})

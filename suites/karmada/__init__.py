@@ -1,1 +1,1 @@
-"""Karmada's preemption of one propagation policy by another."""
+"""Karmada's placement of workloads on members, and its choice among policies."""

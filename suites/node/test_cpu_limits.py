@@ -3,12 +3,13 @@
 import pytest
 
 from kubeplace.helpers.cluster import Need
-from kubeplace.helpers.kubelet.cpu_load import LINUX, WINDOWS, Burners, Platform
+from kubeplace.helpers.kubelet.cpu_load import Burners
 from kubeplace.helpers.kubelet.cpu_stats import CpuMeter
+from kubeplace.helpers.kubelet.platforms import LINUX, WINDOWS, Platform
 from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.suites.node.platforms import Pool
 
 pytestmark = [pytest.mark.cpu_limits, pytest.mark.alone, pytest.mark.needs(Need.KUBELETS)]
-type Pool = dict[str, str] | None
 
 
 def assert_half_a_core_holds(sandbox: Sandbox, platform: Platform, pool: Pool, seconds: int) -> None:

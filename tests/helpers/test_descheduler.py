@@ -11,6 +11,7 @@ import pytest
 from kubeplace.clusters.binaries.catalogue import DESCHEDULER
 from kubeplace.clusters.binaries.finder import Binaries
 from kubeplace.clusters.settings import Settings
+from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.kube.manifests import path_of
 from kubeplace.helpers.objects import having, merged, node, node_affinity, pod
 
@@ -83,6 +84,18 @@ def test_an_idle_descheduler_is_a_failure_and_a_dead_one_an_error(kubeplace, cha
     assert f'"descheduler": "{DESCHEDULER.default_version}"' in json.dumps(result.report)
 
 
+@pytest.mark.parametrize(
+    ("version", "outcome"), [("v0.30.0", "skipped"), (DESCHEDULER.default_version, "error")]
+)
+def test_an_option_that_an_older_release_lacks_is_a_skip(kubeplace, version, outcome):
+    option = altered(kubeplace, 'plugin["args"]["newer"] = 1')
+    script = kubeplace.cwd / "bin/descheduler"
+    telling = f'import sys\nif "version" in sys.argv: sys.exit(print("GitVersion:{version}"))\n'
+    shebang, _, rest = script.read_text().partition("\n")
+    script.write_text(f"{shebang}\n{telling}{rest}")
+    assert list(kubeplace.run(*ONE, option).outcomes.values()) == [outcome]
+
+
 @pytest.fixture(scope="module")
 def tenants(tmp_path_factory):
     cluster = TenantsCluster(tmp_path_factory.mktemp("tenants"))
@@ -107,16 +120,17 @@ def test_with_the_shipped_role_the_cases_pass_and_a_tenants_violator_stays(kubep
     )
     identity = {"name": "violator", "namespace": "tenant", "ownerReferences": [owner]}
     tenants.api.create(merged(violator, {"metadata": identity}))
-    kubeconfig = tenants.user("evictor", "basic", "synthetic-nodes", "descheduler")
+    kubeconfig = tenants.user("evictor", "basic", "synthetic-nodes", "descheduler", "volumes")
     tenants.before = tenants.snapshot()
 
     result = kubeplace.run("-m", "descheduler", *on_existing(kubeconfig))
     assert result.status == 0, result.output
-    assert result.having("skipped") == {
-        "test_system_critical_pod",
-        "test_matching_node_is_unfit[not-ready]",
-        "test_replacement_runs_on_the_right_node",
-    }
+    skipped = [case for case in result.report["cases"] if case["verdict"] == "skipped"]
+    unconfinable = [case for case in result.report["cases"] if "test_utilization" in case["id"]]
+    assert unconfinable
+    assert [case for case in unconfinable if case not in skipped] == []
+    reasons = (Need.DISPOSABLE, Need.OWN_SCHEDULER, Need.KUBELETS)
+    assert [case for case in skipped if not any(need.value in case["message"] for need in reasons)] == []
     tenants.assert_as_before()
 
     # The control: it is the confinement that spared the pod.

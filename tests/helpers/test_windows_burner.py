@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from kubeplace.clusters.processes import ProcessGroup
-from kubeplace.helpers.kubelet.cpu_load import WINDOWS
+from kubeplace.helpers.kubelet.platforms import WINDOWS
 from kubeplace.helpers.waiting import consistently, eventually
 
 from driving import PATIENCE, require_tool
@@ -59,3 +59,9 @@ def test_witness_burns_at_the_lowest_priority(powershell):
     eventually(
         lambda: consistently(wants_cpu, what="a busy thread", during=1), what="it to burn", within=PATIENCE
     )
+
+
+def test_filler_holds_its_memory(powershell):
+    shell = powershell(WINDOWS.hold.replace("MEBIBYTES", "400"))
+    eventually(lambda: shell.memory_info().rss > 400 << 20, what="the memory to fill", within=PATIENCE)
+    consistently(lambda: shell.memory_info().rss > 400 << 20, what="it to stay filled", during=1)

@@ -15,8 +15,9 @@ from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.errors import EnvironmentFault, Unavailable
 from kubeplace.helpers.kube.manifests import NAMESPACES, NODES, name_of
-from kubeplace.helpers.kubelet import cpu_load
-from kubeplace.helpers.kubelet.cpu_load import LINUX, WINDOWS, Burners
+from kubeplace.helpers.kubelet import real_pods
+from kubeplace.helpers.kubelet.cpu_load import Burners
+from kubeplace.helpers.kubelet.platforms import LINUX, WINDOWS
 from kubeplace.helpers.objects import pod
 from kubeplace.helpers.realnodes import RealNodes
 from kubeplace.helpers.sandbox import Sandbox
@@ -164,7 +165,7 @@ def test_no_windows_node_is_no_success(kubeplace):
 
 
 def test_pool_scales_from_zero(simulation, corner, monkeypatch):
-    monkeypatch.setattr(cpu_load, "AUTOSCALER", Deadline("test", 0))
+    monkeypatch.setattr(real_pods, "AUTOSCALER", Deadline("test", 0))
     event = {"reason": "TriggeredScaleUp", "involvedObject": {"namespace": corner.name}}
     corner.create({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "scale-up"}, **event})
     late = Burners(corner, WINDOWS, {"pool": "late"})
@@ -182,15 +183,15 @@ def test_pool_scales_from_zero(simulation, corner, monkeypatch):
 
 
 def test_empty_pool_with_no_autoscaler_is_a_skip(corner, monkeypatch):
-    monkeypatch.setattr(cpu_load, "AUTOSCALER", Deadline("test", 0))
+    monkeypatch.setattr(real_pods, "AUTOSCALER", Deadline("test", 0))
     with pytest.raises(Unavailable, match=r"pool=empty; there is none, and no autoscaler offered"):
         Burners(corner, WINDOWS, {"pool": "empty"}).start(["0.5"])
 
 
 def test_full_pool_is_an_error(simulation, corner, monkeypatch):
-    monkeypatch.setattr(cpu_load, "AUTOSCALER", Deadline("test", 0))
+    monkeypatch.setattr(real_pods, "AUTOSCALER", Deadline("test", 0))
     simulation.kubelets.add("small", Behaviour())
-    with pytest.raises(EnvironmentFault, match=r"a burner fits nowhere.*Insufficient cpu"):
+    with pytest.raises(EnvironmentFault, match=r"a pod fits nowhere.*Insufficient cpu"):
         Burners(corner, WINDOWS, {"pool": "small"}).start(["5"])
 
 
@@ -223,7 +224,7 @@ def test_a_full_node_is_passed_over_and_one_that_closes_voids_the_case(simulatio
 
 
 def test_passing_pull_failure_is_waited_out_for_a_while(simulation, corner, monkeypatch):
-    monkeypatch.setattr(cpu_load, "PULL_RETRIES", Deadline("test", 3600))
+    monkeypatch.setattr(real_pods, "PULL_RETRIES", Deadline("test", 3600))
     simulation.kubelets.add("slow", waiting("ErrImagePull", "context deadline exceeded"))
     impatient = replace(WINDOWS, start=Deadline("test", 1))
     with pytest.raises(EnvironmentFault, match=r"(?s)timed out waiting for the burners.*deadline exceeded"):

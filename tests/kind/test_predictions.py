@@ -21,12 +21,13 @@ from kubeplace.explain.inputs.what_if import WhatIf
 from kubeplace.explain.scenarios.tie_search import TieSearch
 from kubeplace.explain.simulation.simulation import Question
 from kubeplace.explain.simulation.simulator import Simulator
+from kubeplace.explain.summary import answer_as_text
 from kubeplace.helpers.kube.manifests import NODES, collection, name_of, path_of
 from kubeplace.helpers.objects import HOSTNAME, condition, having, merged, node_affinity
 from kubeplace.helpers.waiting import eventually
 
 from driving import KUBEPLACE, PATIENCE
-from given import avoiding, budget, thing, workload
+from given import avoiding, budget, places, thing, workload
 
 SEEDS = range(int(os.environ.get("KUBEPLACE_TEST_CLUSTERS", "1")))
 ZONE = "topology.kubernetes.io/zone"
@@ -124,12 +125,14 @@ class Kind:
             dump.write_bytes(self.kubectl("get", DUMPED, "-A", "-ojson"))
         snapshot = snapshot_of(read_manifests(self.file_of(*manifests)), read_manifests(dump))
         play = self._simulator.load(Question(snapshot, WhatIf(frozenset(drain))))
-        return [answer for answer, _ in TieSearch(play, snapshot, self.nodes, 0)]
+        answers = [answer for answer, _ in TieSearch(play, snapshot, self.nodes, 0)]
+        print(answer_as_text(answers[0], everything=True))
+        return answers
 
     def pods(self):
         return self.api.items(collection("v1", "Pod", self.namespace))
 
-    def wait_for(self, foretold, earlier, place=lambda node: node):
+    def wait_for(self, foretold, earlier, place=str):
         """Until every pod runs or was refused, and those that are new are as in one of these outcomes."""
 
         def outcome():
@@ -150,7 +153,7 @@ class Kind:
         return {pod["metadata"]["uid"] for pod in self.pods() if waiting or "nodeName" in pod["spec"]}
 
 
-def outcomes_of(answers, place=lambda node: node):
+def outcomes_of(answers, place=str):
     """The search does not play out the last pod's tie, since nothing follows it."""
     for answer in answers:
         made = [result for result in answer.pods if result.outcome != "not created"]
@@ -194,9 +197,12 @@ def chance(kind, seed):
 def test_new_workloads_land_as_foretold(kind, chance):
     for step, name in enumerate(("first", "second", "third")):
         given = generated_workload(chance, name, ["Deployment", "StatefulSet", "DaemonSet", "Job"])
-        foretold, earlier = list(outcomes_of(kind.foretell(given, redacted=step == 1))), kind.uids()
+        answers, earlier = kind.foretell(given, redacted=step == 1), kind.uids()
+        # Which nodes a DaemonSet serves before its quota runs out is left to chance.
+        is_rationed = given["kind"] == "DaemonSet" and "not created" in places(answers[0]).values()
+        place = PENDING.__eq__ if is_rationed else str
         kind.kubectl("apply", "-f", kind.file_of(given))
-        kind.wait_for(foretold, earlier)
+        kind.wait_for(list(outcomes_of(answers, place)), earlier, place)
 
 
 @pytest.mark.parametrize("seed", [1000 + seed for seed in SEEDS])
