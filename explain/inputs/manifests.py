@@ -174,6 +174,11 @@ class Entry:
         return BadInput(printable(f"{self.origin}: {self.title}: {cause}"))
 
 
+def path_from(text: str | Path) -> Path:
+    """As in a shell, a `~name` that is nobody's home stays as it is. `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def source_name(source: str | Path) -> str:
     return "standard input" if source == STANDARD_INPUT else str(source)
 
@@ -190,7 +195,7 @@ def read_documents(
     try:
         if source == STANDARD_INPUT:
             return parse(_content(sys.stdin.buffer, name))
-        with Path(source).expanduser().open("rb") as stream:
+        with path_from(source).open("rb") as stream:
             return parse(_content(stream, name))
     except OSError as error:
         raise BadInput(printable(f"cannot read {name}: {error.strerror}")) from None

@@ -20,15 +20,16 @@ _ANNOTATIONS = (
     *("controller.kubernetes.io/pod-deletion-cost", "deployment.kubernetes.io/", "deprecated.daemonset."),
     *("kubernetes.io/config.mirror", "pv.kubernetes.io/", "resource.kubernetes.io/"),
     *("scheduler.alpha.kubernetes.io/", "storage.alpha.kubernetes.io/", "storageclass.beta.kubernetes.io/"),
-    *("storageclass.kubernetes.io/", "volume.beta.kubernetes.io/", "volume.kubernetes.io/"),
+    *("storageclass.kubernetes.io/", "volume.beta.kubernetes.io/storage-", "volume.kubernetes.io/"),
 )
 _CONTAINER = {"name", "image", "ports", "resources", "restartPolicy", "securityContext"}
 _CONTAINER_STATUS = {"name", "allocatedResources", "resources"}
 _POD_STATUS = {"phase", "startTime", "resize", "resourceClaimStatuses", "resources", "allocatedResources"}
 _NODE_STATUS = {"allocatable", "capacity", "conditions", "declaredFeatures", "images", "nodeInfo"}
-# At any depth: drivers' settings, addresses, and who holds a secret.
+# At any depth: drivers' settings, addresses, and who holds a secret. A dnsPolicy may need its dnsConfig.
 _DROPPED = {
-    *("claimRef.resourceVersion", "dnsConfig", "ephemeralContainers", "hostAliases", "imagePullSecrets"),
+    *("claimRef.resourceVersion", "dnsConfig", "dnsPolicy", "ephemeralContainers", "gitRepo", "hostAliases"),
+    *("imagePullSecrets", "spec.podCIDR", "spec.podCIDRs", "spec.providerID", "status.message"),
     *("mountOptions", "options", "parameters", "volumeAttributes", "windowsOptions.gmsaCredentialSpec"),
 }
 _FREE_KEYS = {"labels", "matchLabels", "nodeSelector", "attributes", "capacity"}

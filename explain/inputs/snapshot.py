@@ -32,6 +32,8 @@ class ClusterSnapshot:
     """The cluster as it stands."""
     workloads: list[Entry] = field(default_factory=list)
     """To be applied in turn."""
+    added: set[Key] = field(default_factory=set)
+    """The objects that came with the workloads, and that the cluster does not have yet."""
     whole_kinds: frozenset[str] = frozenset()
     """The kinds that came from a cluster, so that what is not here does not exist."""
     release: str | None = None
@@ -86,6 +88,7 @@ def snapshot_of(incoming: Sequence[Entry], existing: Sequence[Entry]) -> Cluster
     beside = [entry for entry in incoming if entry.kind not in WORKLOADS]
     beside += [entry for key, entry in given.items() if key not in workloads]
     known = _distinct(entry for entry in existing if entry.kind in KINDS)
+    snapshot.added = {entry.key for entry in beside if not entry.dumped} - known.keys()
     for key, entry in _distinct(entry for entry in beside if entry.kind in KINDS).items():
         if (old := known.setdefault(key, entry)) is entry or old.manifest == entry.manifest:
             continue

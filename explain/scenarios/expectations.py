@@ -35,9 +35,8 @@ def judge(
                 complaints.append(f"{where}: {result.full_name} {fault}")
                 accounts[result.full_name] = result
         exists = any(is_called(key, expected.pod) for key in snapshot.makers_and_pods)
-        complaints += [
-            f"{where}: {expected.pod} {fault}" for fault in _faults_of_all(expected, answer, exists)
-        ]
+        faults = (*_faults_of_all(expected, answer, exists), *_faults_of_unmoved(expected, answer, snapshot))
+        complaints += [f"{where}: {expected.pod} {fault}" for fault in faults]
     if source.scenario.fail_on_pending and not answer.is_clean:
         line = source.document.line("failOnPending")
         complaints.append(f"{source.path.name}, line {line}: every pod should run, and nothing be held up")
@@ -75,11 +74,20 @@ def decisions_of(source: ScenarioSource, answer: Answer) -> list[Decision]:
 
 
 def _subjects(expected: Expectation, answer: Answer) -> list[PodResult]:
-    return [
+    named = [
         result
         for result in answer.pods
         if expected.pod in (result.name, result.full_name) or is_called(result.workload, expected.pod)
     ]
+    if named or not (disruption := answer.disruption):
+        return named
+    # Any of its workload's new pods may be the one that replaces an evicted pod.
+    workloads = {
+        disruption.workloads[pod]
+        for pod in disruption.evicted
+        if expected.pod in (pod, pod.partition("/")[2]) and pod not in disruption.not_replaced
+    }
+    return [result for result in answer.pods if result.workload in workloads]
 
 
 def _told(step: Step) -> str:
@@ -120,6 +128,19 @@ def _faults(expected: Expectation, result: PodResult) -> Iterator[str]:
             yield f"should preempt {wanted}, but preempts {seen_names}"
 
 
+def _faults_of_unmoved(expected: Expectation, answer: Answer, snapshot: ClusterSnapshot) -> Iterator[str]:
+    """If nothing of it was placed, it is held to the nodes on which it stays."""
+    allowed = [expected.node] if expected.node else expected.one_of
+    if not (allowed and answer.disruption) or _subjects(expected, answer):
+        return
+    keys = {key for key in snapshot.makers_and_pods if is_called(key, expected.pod)}
+    pods = [*snapshot.pods_of(key) for key in keys]
+    pods += [pod for pod in snapshot.of_kind("Pod") if pod.key in keys]
+    staying = (pod for pod in pods if pod.full_name not in answer.disruption.evicted)
+    if stray := {pod.spec.get("nodeName", "no node") for pod in staying} - set(allowed):
+        yield f"should be on {' or '.join(allowed)}, but stays on {listed(sorted(stray))}"
+
+
 def _faults_of_all(expected: Expectation, answer: Answer, exists: bool) -> Iterator[str]:
     """What is claimed of a workload as a whole, or of a pod that was running."""
     stated, disruption = expected.model_fields_set, answer.disruption
@@ -131,7 +152,12 @@ def _faults_of_all(expected: Expectation, answer: Answer, exists: bool) -> Itera
     ]
     # A workload that a drain leaves alone has nothing Pending, but a replica that never was is a mistake.
     is_bystander = disruption is not None and (bool(own) or exists)
-    claims_pods = stated & _ABOUT_EACH_POD or expected.pending or (stated & _WHERE and not is_bystander)
+    is_left_without = disruption is not None and not disruption.not_replaced.keys().isdisjoint(own)
+    claims_pods = (
+        stated & _ABOUT_EACH_POD
+        or (expected.pending and not is_left_without)
+        or (stated & {*_WHERE, "blocked"} and not is_bystander)
+    )
     if claims_pods and not _subjects(expected, answer):
         yield "is no pod that was to be placed, and has none"
     if disruption:

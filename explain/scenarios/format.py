@@ -17,6 +17,7 @@ from kubeplace.explain.inputs.manifests import (
     MAX_FILE_BYTES,
     Entry,
     entries_at,
+    path_from,
     read_documents,
     read_manifests,
 )
@@ -112,7 +113,7 @@ class ScenarioSource:
         return self.scenario.name or self.path.stem
 
     def beside(self, relative: str) -> Path:
-        return self.path.parent / Path(relative).expanduser()
+        return self.path.parent / path_from(relative)
 
     def entries(self, section: str) -> Iterator[Entry]:
         for index, source in enumerate(getattr(self.scenario, section)):

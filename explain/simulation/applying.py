@@ -19,16 +19,18 @@ from kubeplace.explain.simulation.cluster import SimulatedCluster
 from kubeplace.explain.simulation.loading import admissible
 from kubeplace.explain.simulation.placing import Placer
 from kubeplace.explain.simulation.priorities import by_class
-from kubeplace.explain.simulation.settling import UNCOUNTED, is_active, is_ready
+from kubeplace.explain.simulation.settling import UNCOUNTED, cause_of_refusal, is_active, is_ready
 from kubeplace.explain.simulation.store import full_name, key_of, uid_of
 from kubeplace.explain.simulation.unknowns import Unknowns
 from kubeplace.explain.simulation.validation import checked, create
 from kubeplace.helpers.kube.client import ApiError
-from kubeplace.helpers.kube.labels import LEFT_PENDING_GATE
+from kubeplace.helpers.kube.labels import LEFT_PENDING_GATE, REDACTED
 from kubeplace.helpers.kube.manifests import Manifest, name_of
 from kubeplace.helpers.objects import merged
 from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER
 
+_JOBS = "kubernetes.io/job-controller"
+_FIXED_SELECTOR = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
 _OF_ONE_JOB = (
     "controller-uid",
     "batch.kubernetes.io/controller-uid",
@@ -55,7 +57,7 @@ class Applier:
         except ApiError as refusal:
             if refusal.status != HTTPStatus.FORBIDDEN:
                 raise
-            self._note_unmade(workload, refusal.message.partition(" is forbidden: ")[2] or refusal.message)
+            self._note_unmade(workload, cause_of_refusal(refusal.message))
             return
         self.made[workload.key] = made
         self.placer.workloads[key_of(made)] = workload.key
@@ -84,6 +86,15 @@ class Applier:
             )
             store.delete(*running)
             self.placer.come_to_rest()
+
+    def make_claim(self, claim: Entry) -> None:
+        try:
+            self._admitted(claim, claim.manifest)
+        except ApiError as refusal:
+            if refusal.status != HTTPStatus.FORBIDDEN:
+                raise
+            self.cluster.controllers.refused_claims[claim.key] = cause_of_refusal(refusal.message)
+        self.cluster.store.catch_up()
 
     def makers(self, workload: Manifest) -> list[Manifest]:
         """What makes its pods, as it is now."""
@@ -187,10 +198,14 @@ class Applier:
                 else {"replicas": 1}
             )
         manifest |= {"spec": spec}
+        if old and entry.kind in _FIXED_SELECTOR and _selection(spec) != _selection(old.spec):
+            raise entry.mistake(f"spec.selector cannot be changed, and is not that at {old.origin}")
         if old and old.dumped and entry.kind in ("StatefulSet", "DaemonSet"):
             defaulted = checked(self.cluster.plane.api, entry, notes, manifest) or manifest
-            if template_of(old)["spec"] in (defaulted["spec"]["template"]["spec"], spec["template"]["spec"]):
+            if any(_is_unchanged(template_of(old), new["spec"]["template"]) for new in (defaulted, manifest)):
                 manifest = forms.not_rolling(manifest)
+        if entry.kind == "DaemonSet":
+            manifest = forms.newer_than(manifest, (pod.manifest for pod in snapshot.pods_of(entry.key)))
         return self._admitted(entry, admissible(manifest))
 
     def _admitted(self, entry: Entry, manifest: Manifest) -> Manifest:
@@ -234,6 +249,8 @@ class Applier:
             notes.add("scheduling gates were lifted; until they are, a pod waits", workload.full_name)
         if workload.spec.get("paused") or workload.spec.get("suspend"):
             notes.add("workloads that are paused or suspended were resumed", workload.full_name)
+        if workload.spec.get("jobTemplate", {}).get("spec", workload.spec).get("managedBy", _JOBS) != _JOBS:
+            notes.add("Jobs that are managedBy another controller were run here", workload.full_name)
         displaced = self.cluster.scope.placed_anew & {
             workload.key,
             *(pod.key for pod in self.cluster.snapshot.pods_of(workload.key)),
@@ -245,6 +262,20 @@ class Applier:
 
 def _scheduled_by_default(spec: Manifest) -> Manifest:
     return {"schedulerName": DEFAULT_SCHEDULER} | spec
+
+
+def _selection(spec: Manifest) -> Manifest:
+    return {key: part for key, part in spec.get("selector", {}).items() if part}
+
+
+def _is_unchanged(old: Manifest, new: Manifest) -> bool:
+    """Of two pod templates. Applying leaves what others have added, such as the time of a restart."""
+    before, after = old["metadata"], new.get("metadata", {})
+    is_cut = REDACTED in before.get("annotations", {}).keys() - after.get("annotations", {}).keys()
+    is_marked_alike = all(
+        after.get(part, {}).items() <= before.get(part, {}).items() for part in ("labels", "annotations")
+    )
+    return is_marked_alike and not is_cut and old["spec"] == new["spec"]
 
 
 def _is_taken(pods: list[Manifest], uid: str) -> bool:

@@ -11,7 +11,7 @@ from kubeplace.explain.simulation.scope import BOUND, CONDITION_TAINTS, Scope
 from kubeplace.explain.simulation.settling import Controllers, is_active, selected_by, untainted_nodes
 from kubeplace.explain.simulation.storage_driver import StorageDrivers
 from kubeplace.explain.simulation.store import Store, uid_of
-from kubeplace.explain.simulation.stored_forms import uncounted_quota, without_owner
+from kubeplace.explain.simulation.stored_forms import terminating, uncounted_quota, without_owner
 from kubeplace.explain.simulation.ties import Ties
 from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.manifests import Manifest, name_of
@@ -102,6 +102,11 @@ class SimulatedCluster:
             return next(nodes, None) or next(pods, None)
 
         self._until_idle(busy)
+        # A pod that cannot end counts against a quota only until its grace period is over.
+        evicted = [pod for pod in self.kubelets.stranded() if not is_active(pod)]
+        if evicted and self.store.all("ResourceQuota"):
+            self.store.change(evicted, terminating)
+            self._has_freed_quota = True
 
     def wait_for_claims(self, pod: Manifest) -> Manifest | None:
         """The pod, once it has the claims that are made for it, and they are bound if they can be."""

@@ -1,9 +1,11 @@
 """Losing nodes, and draining them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from http import HTTPStatus
 from uuid import uuid4
 
+from kubeplace.explain.inputs.manifests import Key
 from kubeplace.explain.inputs.what_if import WhatIf
 from kubeplace.explain.inputs.workloads import SCALED, controller_of, is_static, unplaced
 from kubeplace.explain.result import Disruption
@@ -22,6 +24,8 @@ _NO_CONTROLLER = "it has no controller"
 _KEEPS_ITS_NAME = (
     "its StatefulSet waits until the pod or its node is deleted, or the node is tainted out-of-service"
 )
+_JOB_FAILS = "its Job counts the eviction as a failure, and has no retry left"
+_BACKOFF_LIMIT = 6
 _TOLERATES = "it tolerates the dead node for ever"
 _UNSIZED = "its pods' controller cannot be asked for its size"
 _SPARED = "with so many nodes dead, the node controller evicts nothing"
@@ -35,6 +39,7 @@ class Disruptor:
 
     def disrupt(self) -> Disruption:
         self._outcome = Disruption(sorted(self.what_if.drain), sorted(self.what_if.lose))
+        self._failures = Counter[Key]()
         if self.what_if.lose:
             self._lose()
         if self.what_if.drain:
@@ -107,8 +112,24 @@ class Disruptor:
             self._outcome.not_replaced[name] = _NO_CONTROLLER
         elif kind == "StatefulSet" and is_dead(store.get("Node", "", pod["spec"]["nodeName"]) or {}):
             self._outcome.not_replaced[name] = _KEEPS_ITS_NAME
+        elif kind == "Job" and self._fails_its_job(pod):
+            self._outcome.not_replaced[name] = _JOB_FAILS
         elif not (kind in SCALED and owner and is_active(owner)):
             self._make_its_like(pod, keeps_name=kind == "StatefulSet")
+
+    def _fails_its_job(self, pod: Manifest) -> bool:
+        """An eviction counts as a failure, unless the Job has a rule for it."""
+        key = ("Job", pod["metadata"]["namespace"], controller_of(pod).get("name", ""))
+        given = self.cluster.snapshot.objects.get(key) if key not in self.cluster.scope.applied else None
+        spec = (self.cluster.store.owner_of(pod) or (given.manifest if given else {})).get("spec", {})
+        action = _action_on_disruption(spec)
+        if action != "Count":
+            return action != "Ignore"
+        if "backoffLimitPerIndex" in spec:
+            return bool(spec["backoffLimitPerIndex"] == 0)
+        self._failures[key] += 1
+        earlier = given.status.get("failed", 0) if given else 0
+        return bool(spec) and bool(earlier + self._failures[key] > spec.get("backoffLimit", _BACKOFF_LIMIT))
 
     def _make_its_like(self, pod: Manifest, *, keeps_name: bool) -> None:
         """For a controller that is not here, or a Job, which would first wait out a back-off."""
@@ -153,3 +174,11 @@ class Disruptor:
     def _name(self, pod: Manifest) -> str:
         known = self.placer.results.get(uid_of(pod))
         return known.full_name if known else full_name(pod)
+
+
+def _action_on_disruption(job: Manifest) -> str:
+    for rule in job.get("podFailurePolicy", {}).get("rules") or []:
+        for pattern in rule.get("onPodConditions") or []:
+            if (pattern.get("type"), str(pattern.get("status", True))) == ("DisruptionTarget", "True"):
+                return str(rule.get("action"))
+    return "Count"

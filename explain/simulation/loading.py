@@ -66,11 +66,13 @@ class Loader:
         """All that is stored but for what admission reads."""
         scope, apart = self.scope, {*ADMISSION_KINDS, *WORKLOADS, "Namespace", "MutatingWebhookConfiguration"}
         entries = self.snapshot.of_kind(*(kind for kind in KINDS if kind not in apart))
+        made_later = {claim.key for claim in scope.new_claims}
         return [
             *(
                 entry
                 for entry in entries
                 if entry.kind != "HorizontalPodAutoscaler" or entry in scope.autoscalers
+                if entry.key not in made_later
             ),
             *scope.acting.values(),
             *scope.inert.values(),

@@ -126,8 +126,9 @@ class Placer:
 
     def _try_to_place(self, pod: Manifest, result: PodResult) -> list[tuple[Manifest, Ranking]]:
         """The scheduler gets the pod itself only once a copy has shown that there is a place."""
-        result.missing, result.message = self._unknowns.for_placing(pod), ""
-        if result.missing:
+        result.message = self._refused_claim(pod)
+        result.missing = [] if result.message else self._unknowns.for_placing(pod)
+        if result.message or result.missing:
             return []
         if unmade := [name for name, claim in device_claims(pod).items() if claim is None]:
             result.message = f"its resource claim {unmade[0]} is never made"
@@ -147,6 +148,14 @@ class Placer:
             return self._preempt(pod, result)
         result.message = last.message
         return []
+
+    def _refused_claim(self, pod: Manifest) -> str:
+        """The scheduler would say only that it is not found."""
+        for volume, name in volume_claims(pod).items():
+            key = ("PersistentVolumeClaim", pod["metadata"]["namespace"], name)
+            if (cause := self._cluster.controllers.refused_claims.get(key)) and not self._store.get(*key):
+                return f"the claim for its volume {volume} is refused: {cause}"
+        return ""
 
     def _ask(self, pod: Manifest, filters: str) -> ProbeResult:
         return self._scheduler.ask(pod, [Probe(filters, probed_spec(pod))])[0]

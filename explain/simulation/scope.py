@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from kubeplace.explain.inputs.kinds import WORKLOADS
+from kubeplace.explain.inputs.kinds import KINDS, WORKLOADS
 from kubeplace.explain.inputs.manifests import Entry, Key
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot
 from kubeplace.explain.inputs.what_if import WhatIf
@@ -99,7 +99,7 @@ class Scope:
 
     @cached_property
     def inert(self) -> dict[Key, Entry]:
-        """Those that are only read: to spread a pod among its like, or to size a disruption budget."""
+        """Those that are only read: to spread a pod among its like, size a budget, or use up a quota."""
         pods = [*self.leaving, *(entry for entry in self._snapshot.workloads if entry.kind == "Pod")]
         keys = (
             set(self._pods_by_controller)
@@ -107,7 +107,30 @@ class Scope:
             else {controller_key(pod.manifest) for pod in pods}
         )
         wanted = (key for key in keys - self.acting.keys() - self.applied if key and key[0] in SCALED)
-        return {key: self._controller(key) for key in sorted(wanted)}
+        counted = self._counted - self.acting.keys() - self.applied - {entry.key for entry in self.run_first}
+        return {key: self._controller(key) for key in sorted({*wanted, *counted})}
+
+    @cached_property
+    def _counted(self) -> set[Key]:
+        """The controllers of a kind whose number some quota limits."""
+        limited = {
+            (quota.namespace, name.removeprefix("count/").partition(".")[0])
+            for quota in self._snapshot.of_kind("ResourceQuota")
+            if quota.namespace in self.namespaces
+            for name in quota.spec.get("hard", {})
+        }
+        controllers = self._snapshot.of_kind(*WORKLOADS[1:])
+        return {entry.key for entry in controllers if (entry.namespace, KINDS[entry.kind].plural) in limited}
+
+    @cached_property
+    def new_claims(self) -> list[Entry]:
+        """Those that come with the workloads, where admission may refuse them."""
+        limited = {entry.namespace for entry in self._snapshot.of_kind("ResourceQuota", "LimitRange")}
+        return [
+            claim
+            for claim in self._snapshot.of_kind("PersistentVolumeClaim")
+            if claim.key in self._snapshot.added and claim.namespace in limited and not claim.status
+        ]
 
     @cached_property
     def autoscalers(self) -> list[Entry]:

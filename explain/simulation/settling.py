@@ -4,6 +4,7 @@ A controller writes its status after its deeds. So once a status tells of the po
 controller has what it asks for or has been refused, it waits for something else to happen.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 
 from kubeplace.explain.inputs.kinds import WORKLOADS
@@ -17,8 +18,13 @@ from kubeplace.helpers.scheduler.reference_models.selectors import all_hold, sel
 
 UNCOUNTED = "status unknown for quota"
 _REFUSED = "FailedCreate"
+_REFUSED_CLAIM = re.compile(r'persistentvolumeclaims "(.*?)" is forbidden: ')
 # What a controller says of an attempt that it will simply make again.
 _PASSING = (UNCOUNTED, "already exists", "the object has been modified", "not yet ready")
+
+
+def cause_of_refusal(message: str) -> str:
+    return message.partition(" is forbidden: ")[2] or message
 
 
 def is_ready(pod: Manifest) -> bool:
@@ -43,6 +49,8 @@ class Controllers:
         }
         self._unsure = dict(self._acting)
         self._refusals: dict[str, str] = {}
+        self.refused_claims: dict[Key, str] = {}
+        """With admission's reason."""
         self.told_of: set[str] = set()
         """The UIDs of the objects that some controller has written an event about."""
         self.budgets: list[Manifest] = []
@@ -169,7 +177,10 @@ class Controllers:
             return
         self.told_of.add(subject.get("uid"))
         if event.get("reason") == _REFUSED:
-            self._refusals[subject["uid"]] = message.partition(" is forbidden: ")[2] or message
+            self._refusals[subject["uid"]] = cause_of_refusal(message)
+        elif claim := _REFUSED_CLAIM.search(message):
+            key = ("PersistentVolumeClaim", subject.get("namespace", ""), claim[1])
+            self.refused_claims[key] = cause_of_refusal(message)
 
     def _doubt(self, manifest: Manifest | None) -> None:
         while manifest:

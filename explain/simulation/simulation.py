@@ -87,6 +87,8 @@ class Simulation:
         self._cluster.start()
         if self._scope.watches_nodes:
             self._cluster.wait_for_node_controller()
+        for claim in self._scope.new_claims:
+            self._applier.make_claim(claim)
         placer.deferred, placer.names.earlier = set(self._given), self._given
         placer.come_to_rest()
         for workload in self._scope.run_first:

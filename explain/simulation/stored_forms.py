@@ -1,6 +1,6 @@
 """A user's objects as they are put into the simulated cluster."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from datetime import UTC, datetime, timedelta
 
 from kubeplace.explain.inputs.workloads import STATIC_POD, controller_of, naming_its_claims
@@ -19,6 +19,7 @@ _RUNNING_SPEC = {
 _RUNNING_CONTAINER = {"name", "resources", "restartPolicy"}
 _RUNNING_METADATA = {"name", "namespace", "labels", "uid"}
 _RUNNING_ANNOTATIONS = {STATIC_POD, "controller.kubernetes.io/pod-deletion-cost"}
+_NOT_WAITED_FOR = {"activeDeadlineSeconds", "managedBy", "minReadySeconds", "suspend"}
 _RESIZE_STATUS = {"name", "allocatedResources", "resources"}
 
 
@@ -71,8 +72,8 @@ def held(spec: Manifest, gate: str = TURN_GATE) -> Manifest:
 
 
 def holding_its_pods(workload: Manifest) -> Manifest:
-    """A controller whose pods wait for their turn, and that itself waits for no clock."""
-    spec = {key: part for key, part in workload["spec"].items() if key not in ("minReadySeconds", "suspend")}
+    """A controller whose pods wait for their turn, and that itself waits for no clock and no manager."""
+    spec = {key: part for key, part in workload["spec"].items() if key not in _NOT_WAITED_FOR}
     return workload | {
         "spec": spec | {"template": spec["template"] | {"spec": held(spec["template"]["spec"])}}
     }
@@ -83,6 +84,14 @@ def not_rolling(workload: Manifest) -> Manifest:
     if workload["kind"] not in ("StatefulSet", "DaemonSet"):
         return workload
     return workload | {"spec": workload["spec"] | {"updateStrategy": {"type": "OnDelete"}}}
+
+
+def newer_than(daemon_set: Manifest, pods: Iterable[Manifest]) -> Manifest:
+    """Its controller takes any pod with the number of its template for up to date, and a new one's is 1."""
+    numbers = (str(pod["metadata"].get("labels", {}).get("pod-template-generation")) for pod in pods)
+    newest = max((int(number) for number in numbers if number.isdecimal()), default=0)
+    annotations = {"deprecated.daemonset.template.generation": str(newest + 1)}
+    return merged(daemon_set, {"metadata": {"annotations": annotations}})
 
 
 def inert(workload: Manifest) -> Manifest:

@@ -5,11 +5,17 @@ import json
 from collections.abc import Sequence
 from contextlib import closing
 from copy import replace
-from pathlib import Path
 
 from kubeplace.explain.inputs.documents import Document
 from kubeplace.explain.inputs.kinds import WORKLOADS, workload_kind
-from kubeplace.explain.inputs.manifests import STANDARD_INPUT, Entry, entries_at, read_manifests, source_name
+from kubeplace.explain.inputs.manifests import (
+    STANDARD_INPUT,
+    Entry,
+    entries_at,
+    path_from,
+    read_manifests,
+    source_name,
+)
 from kubeplace.explain.inputs.snapshot import ClusterSnapshot, snapshot_of
 from kubeplace.explain.inputs.what_if import FIT_LIMIT, WhatIf, fittable, select_nodes
 from kubeplace.explain.json_format import answer_as_json
@@ -163,11 +169,12 @@ def _read(options: argparse.Namespace) -> ClusterSnapshot:
 
 
 def _is_name(text: str) -> bool:
-    """A file of that name wins, and so does what can only be meant as one."""
+    """A file of that name wins, and so does what can only be meant as one. A directory does not."""
     kind, _, name = text.rpartition("/")
+    path = path_from(text)
     is_file = (
         text == STANDARD_INPUT
-        or Path(text).expanduser().exists()
+        or (path.exists() and not path.is_dir())
         or name.endswith((".yaml", ".yml", ".json"))
     )
     return not is_file and (workload_kind(kind) is not None or text == name)

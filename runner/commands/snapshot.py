@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from kubeplace.explain.inputs.live import live_cluster
+from kubeplace.explain.inputs.manifests import path_from
 from kubeplace.explain.inputs.redaction import Redactor
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.util.deadlines import Deadline
@@ -30,7 +31,7 @@ def main(arguments: list[str]) -> int:
     if options.file == "-":
         print(text, end="")
     else:
-        _save(Path(options.file).expanduser(), text)
+        _save(path_from(options.file), text)
     if cluster.forbidden:
         print(
             f"kubeplace: left out, since you may not list them: {', '.join(cluster.forbidden)}",

@@ -173,3 +173,17 @@ def test_a_local_volume_is_found_by_hostname_except_on_releases_with_that_defect
     result = kubeplace("explain", given, *options, stdin=json.dumps(cluster).encode())
     (db,) = json.loads(result.stdout)["pods"]
     assert (db["node"], all(map(all, db["ruledOut"].values()))) == (lands, True)
+
+
+@pytest.mark.parametrize("is_ephemeral", [False, True], ids=["given", "ephemeral"])
+def test_a_quota_can_refuse_a_new_claim(ask, is_ephemeral):
+    wanted = claim("data", "disk", "9Gi")
+    own = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": wanted["spec"]}}}]
+    incoming = [pod("web", volumes=own)] if is_ephemeral else [wanted, pod("web", volumes=mounting("data"))]
+
+    def within(size):
+        quota = thing("ResourceQuota", "team", spec={"hard": {"requests.storage": size}})
+        return ask(incoming, [*NODES, *REGISTERED, storage_class(), quota]).pods[0]
+
+    assert within("9Gi").outcome == "placed"
+    assert "its volume data is refused: exceeded quota: team" in within("8Gi").message

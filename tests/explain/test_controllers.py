@@ -2,6 +2,7 @@
 
 import pytest
 
+from kubeplace.explain.inputs.redaction import Redactor
 from kubeplace.explain.summary import answer_as_text
 from kubeplace.helpers.errors import BadInput
 from kubeplace.helpers.objects import ZONE, merged, priority_class, spread, taint
@@ -231,3 +232,44 @@ def test_many_replicas_fit_on_a_screen_and_share_their_reasons(ask):
     assert "20 placed, 30 Pending" in text
     assert "and 27 more: Insufficient cpu" in text
     assert len(text.splitlines()) < 10
+
+
+def test_a_daemon_set_rolls_over_pods_of_its_first_template(ask):
+    old, new = (workload("DaemonSet", "agent", cpu=size) for size in (1, 5))
+    del old["spec"]["replicas"], new["spec"]["replicas"]
+    labels = {"app": "agent", "pod-template-generation": "1"}
+    own = [dumped(pod(f"agent-{name}", labels, nodeName=name), "DaemonSet/agent") for name in "abc"]
+    assert list(ask([new], [*NODES, dumped(old), *own]).stuck.values()) == [2]
+
+
+@pytest.mark.parametrize(("annotations", "placed"), [({}, 0), ({"checksum": "new"}, 2)])
+def test_a_stateful_set_rolls_for_a_new_annotation(ask, annotations, placed):
+    new = merged(
+        workload("StatefulSet", "db", 2), {"spec": {"template": {"metadata": {"annotations": annotations}}}}
+    )
+    assert len(ask([new], [*NODES, *running("StatefulSet/db", "ab")], drain="c").pods) == placed
+
+
+def test_a_selector_cannot_be_changed(ask):
+    with pytest.raises(BadInput, match="selector cannot be changed"):
+        ask([workload("Deployment", "web", labels={"app": "new"})], [*NODES, *running("Deployment/web", "a")])
+
+
+@pytest.mark.parametrize("more", [{"activeDeadlineSeconds": 0}, {"managedBy": "example.com/queue"}])
+def test_a_job_waits_for_no_clock_and_no_manager(ask, more):
+    job = workload("Job", "sum", spec={"restartPolicy": "Never"}, more=more)
+    del job["spec"]["replicas"], job["spec"]["selector"]
+    assert places(ask([job], NODES)) == {"sum-0": "a"}
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("new", "not created"), ("web", "placed")])
+def test_a_quota_counts_the_workloads_that_are_left_alone(ask, name, outcome):
+    existing = [*NODES, *running("Deployment/web", "a"), *running("Deployment/api", "b")]
+    answer = ask([workload("Deployment", name)], [*existing, quota(**{"count/deployments.apps": 2})])
+    assert [result.outcome for result in answer.pods] == [outcome]
+
+
+def test_a_workload_from_a_snapshot_is_valid_without_its_dns_settings(ask):
+    own_dns = {"dnsPolicy": "None", "dnsConfig": {"nameservers": ["192.0.2.1"]}}
+    saved = list(map(Redactor(), running("Deployment/web", "a", own_dns)))
+    assert places(ask([], [*NODES, *saved], drain="a")) == {"web-0": "b"}

@@ -4,14 +4,17 @@ import json
 import re
 import shutil
 import sys
+from contextlib import nullcontext
 
 import pytest
 
+from kubeplace.explain.scenarios.expectations import judge
 from kubeplace.explain.scenarios.format import Scenario, is_scenario, read_scenarios
 from kubeplace.explain.scenarios.question import question_of
-from kubeplace.helpers.errors import BadInput
+from kubeplace.helpers.errors import BadInput, WrongBehaviour
 from kubeplace.helpers.objects import named, node, pod, priority_class
 
+import given
 from driving import CHECKOUT, scheduler_config
 
 FROZEN = (CHECKOUT / "tests/samples/scenario-v1.frozen").read_text()
@@ -154,3 +157,25 @@ def test_the_example_of_another_project_passes(kubeplace):
     project = shutil.copytree(CHECKOUT / "examples/other-project", kubeplace.cwd / "project")
     result = kubeplace(f"--junitxml={kubeplace.junit}", program=[sys.executable, "-m", "pytest"], cwd=project)
     assert result.outcomes == {"test_batch_work_prefers_spot_nodes": "passed"}, result.output
+
+
+@pytest.mark.parametrize(
+    ("expected", "said"),
+    [
+        ({"pod": "api", "node": "b"}, None),
+        ({"pod": "api", "node": "c"}, "should be on c, but stays on b"),
+        ({"pod": "web-abc-0", "oneOf": ["b", "c"]}, None),
+        ({"pod": "web-abc-0", "node": "a"}, "should land on a"),
+        ({"pod": "bare", "pending": True}, None),
+        ({"pod": "web-7", "blocked": False}, "is no pod"),
+    ],
+)
+def test_a_claim_about_a_running_pod_is_never_passed_over(simulator, tmp_path, expected, said):
+    own = [*given.running("Deployment/web", "a"), *given.running("Deployment/api", "b")]
+    cluster = {"nodes": list(map(given.node, "abc")), "running": [*own, given.pod("bare", nodeName="a")]}
+    content = {"kind": "KubeplaceScenario", "version": 1, **cluster, "drain": ["a"], "expect": [expected]}
+    (tmp_path / "drain.json").write_text(json.dumps(content))
+    (source,) = read_scenarios(tmp_path / "drain.json")
+    question = question_of(source)
+    with pytest.raises(WrongBehaviour, match=said) if said else nullcontext():
+        judge(source, question.snapshot, simulator.answer(question))

@@ -165,3 +165,33 @@ def test_the_command_gives_ci_a_status(kubeplace, drained, status):
     assert result.status == status, result.output
     assert list(json.loads(result.stdout)["disruption"]["blocked"]) == ["default/web-abc-0"] * status
     kubeplace.assert_nothing_left()
+
+
+def test_a_pod_on_a_lost_node_gives_up_its_quota(ask):
+    quota = thing("ResourceQuota", "team", spec={"hard": {"pods": 1}})
+    assert places(ask([], [*NODES, *running("Deployment/web", "a"), quota], lose="a")) == {"web-0": "b"}
+
+
+IGNORING = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "failed", "is_replaced"),
+    [
+        ({"backoffLimit": 0}, 0, False),
+        ({"backoffLimit": 1}, 0, True),
+        ({}, 6, False),
+        ({"backoffLimit": 0, "podFailurePolicy": IGNORING}, 0, True),
+    ],
+)
+def test_an_evicted_pod_of_a_job_needs_a_retry(ask, spec, failed, is_replaced):
+    job = dumped(workload("Job", "sum", more=spec)) | {"status": {"failed": failed}}
+    answer = ask([], [*NODES, job, dumped(pod("sum-x", nodeName="a"), "Job/sum")], drain="a")
+    assert (bool(answer.pods), answer.is_clean) == (is_replaced, is_replaced)
+
+
+def test_a_directory_does_not_hide_a_name_and_a_tilde_needs_no_home(kubeplace):
+    kubeplace.write("deploy/web/values.yaml", "")
+    kubeplace.write("~cluster.json", json.dumps([*NODES, *running("Deployment/web", "a")]))
+    result = kubeplace("explain", "deploy/web", "--nodes", "~cluster.json")
+    assert result.status == 0, result.output
