@@ -43,6 +43,6 @@ class DeschedulerBinary:
         """The cases are written for the default release, and use options that earlier ones refuse."""
         version = self.versions["descheduler"]
         with suppress(ValueError):
-            is_older = Release.parse(version) < Release.parse(DESCHEDULER.default_version)
+            is_older = Release.parse(version) < Release.parse(str(DESCHEDULER.default_version))
             if is_older and (unknown := _UNKNOWN_FIELD.search(log)):
                 raise NewerThanRelease(f"the descheduler {version} has no option {unknown[1]}")

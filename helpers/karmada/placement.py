@@ -9,6 +9,7 @@ from kubeplace.helpers.karmada.members import REPLICA_CPUS
 from kubeplace.helpers.karmada.policies import PP, Policy, binding_of, deployment_manifest
 from kubeplace.helpers.kube.manifests import Manifest, path_of
 from kubeplace.helpers.objects import condition
+from kubeplace.helpers.scheduler.messages import UNSCHEDULABLE
 
 __tracebackhide__ = True
 
@@ -48,11 +49,11 @@ class Placement(Karmada):
         self.expect_replicas(dict.fromkeys(members, self._replicas))
         return set(members)
 
-    def expect_refusal(self, reason: str) -> None:
-        """The scheduler has found no place for it, for this reason, and no member holds it."""
+    def expect_no_room(self) -> None:
+        """The scheduler has refused it for that reason, and no member holds it."""
         self._until(self._verdict, what="karmada-scheduler's verdict")
-        if ((verdict := self._verdict())["status"], verdict["reason"]) != ("False", reason):
-            raise WrongBehaviour(f"expected {reason}, but the binding is {self._scheduled()}: {verdict}")
+        if ((verdict := self._verdict())["status"], verdict["reason"]) != ("False", UNSCHEDULABLE):
+            raise WrongBehaviour(f"expected no room, but the binding is {self._scheduled()}: {verdict}")
         self.expect_replicas({})
 
     def report_healthy(self, number: int) -> None:

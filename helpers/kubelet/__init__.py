@@ -1,1 +1,1 @@
-"""Cases on real kubelets: CPU load and its verdict, and loading images."""
+"""Cases on real kubelets: pods that run there, their statistics, and loading images."""

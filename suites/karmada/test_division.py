@@ -82,7 +82,7 @@ def test_one_replica_too_many(members: Members, placement: Placement, strategy: 
     """With one replica more than there is room for, none is placed, until the workload shrinks."""
     members.give_room(1, 2, 0)
     placement.propagate(4, replicaScheduling=strategy)
-    placement.expect_refusal("Unschedulable")
+    placement.expect_no_room()
     placement.scale(3)
     placement.expect_replicas({1: 1, 2: 2})
 

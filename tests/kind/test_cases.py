@@ -3,6 +3,9 @@
 import json
 
 from kubeplace.clusters.kind.config import CONFIGS
+from kubeplace.suites.markers import OF_THE_KUBELET
+
+SELECTED = " or ".join(["core", "alone", *OF_THE_KUBELET])
 
 
 def cases_of(kubeplace):
@@ -13,7 +16,10 @@ def test_core_and_node_cases_pass_on_one_cluster(kubeplace, engine):
     result = kubeplace.run(
         "--target=kind",
         "-n2",
-        *("-m", "(core or alone) and not (windows or large_clusters or queueing)"),
+        *(
+            "-m",
+            f"({SELECTED}) and not (windows or large_clusters or queueing)",
+        ),
         *("-k", "not two_minutes"),
         "--report-dir=report",
     )
@@ -21,7 +27,7 @@ def test_core_and_node_cases_pass_on_one_cluster(kubeplace, engine):
     cases = cases_of(kubeplace)
     assert {case["verdict"] for case in cases} == {"passed"}, result.output
     assert sum("core" in case["markers"] for case in cases) == 26
-    assert sum(case["id"].startswith("suites/node/") for case in cases) == 3
+    assert sum(case["id"].startswith("suites/node/") for case in cases) == 11
     scored = [case for case in cases if case["id"].startswith("suites/scheduler/")]
     assert {case["evidence"] for case in scored} == {"logged"}
     assert result.output.count("creating the kind cluster") == 1

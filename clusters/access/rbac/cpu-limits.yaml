@@ -1,4 +1,4 @@
-# What the CPU cases need beside kubeplace-basic: each kubelet's stats summary.
+# What the cases on real kubelets need beside kubeplace-basic: each one's stats summary and configuration.
 # This permission also allows running commands in any container, so grant it with care.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
