@@ -162,6 +162,8 @@ def _read(options: argparse.Namespace) -> ClusterSnapshot:
         notes.add("you may not list these (`kubeplace rbac explain` prints the role)", *forbidden)
     if not (pods or options.pods or snapshot.release):
         notes.add("no running pods were given with --pods, so every node counts as empty")
+    for source in (source for source in sources if not entries[source]):
+        notes.add("these files hold no object, as after an export that failed", source_name(source))
     if not namespace and any(pod.namespace != "default" for pod in pods):
         for name in (workload.name for workload in snapshot.workloads if workload.has_no_namespace):
             notes.add("workloads that name no namespace went to `default` (see --namespace)", name)

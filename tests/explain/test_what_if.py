@@ -195,3 +195,9 @@ def test_a_directory_does_not_hide_a_name_and_a_tilde_needs_no_home(kubeplace):
     kubeplace.write("~cluster.json", json.dumps([*NODES, *running("Deployment/web", "a")]))
     result = kubeplace("explain", "deploy/web", "--nodes", "~cluster.json")
     assert result.status == 0, result.output
+
+
+def test_an_empty_dump_gets_a_note(kubeplace):
+    nodes, pods = kubeplace.write("nodes.json", json.dumps(NODES)), kubeplace.write("pods.json", "")
+    result = kubeplace("explain", "--drain", "a", "--nodes", nodes, "--pods", pods)
+    assert "these files hold no object" in result.stdout, result.output
