@@ -8,7 +8,7 @@ from kubeplace.runner.plugin.internals import is_worker, keep_groups_together, t
 from kubeplace.runner.plugin.items import uses
 
 # By the fixture that marks a case as theirs.
-_LAST = ("descheduler", "karmada")
+_LAST = ("descheduler", "federation")
 
 
 @pytest.hookimpl(tryfirst=True)
