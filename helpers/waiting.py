@@ -16,6 +16,7 @@ import tenacity
 
 from kubeplace.helpers.errors import BadInput, WrongBehaviour
 from kubeplace.helpers.util.deadlines import REQUEST, RETRY, SCHEDULING, Deadline
+from kubeplace.helpers.util.ongoing import waiting_for
 
 __all__ = ["REQUEST", "RETRY", "SCHEDULING", "Deadline", "Hopeless", "consistently", "eventually"]
 
@@ -130,7 +131,8 @@ def eventually[T](
         sleep=pause,  # type: ignore[arg-type]
     )
     try:
-        return retrying(observer.look)
+        with waiting_for(what or deadline.name):
+            return retrying(observer.look)
     except Hopeless:
         raise blame(observer.account(f"gave up waiting for {what}")) from None
     except tenacity.RetryError:

@@ -20,6 +20,8 @@ COMMANDS = frozendict(
     prove="break each behaviour on purpose, and show that its cases fail",
     clean="remove what dead runs left in a cluster",
     diff="show what changed between two reports",
+    page="make one HTML page of saved reports, side by side",
+    job="print a Job, or a Sonobuoy plugin, that runs the suites inside a cluster",
     rbac="print the least permissions that kubeplace needs in an existing cluster",
 )
 

@@ -25,6 +25,7 @@ from kubeplace.helpers.kube.manifests import Manifest
 from kubeplace.helpers.util.config_files import read_mapping
 from kubeplace.helpers.util.validation import mapping, mappings, validated
 
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _EMBEDDED_FIELDS = ("certificate-authority", "client-certificate", "client-key")
 _OTHER_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
@@ -60,8 +61,14 @@ class Kubeconfig:
 
     @classmethod
     def load(cls, file: Path | None, context: str | None = None) -> Self:
-        """Read `file`, or else the files in KUBECONFIG, or else ~/.kube/config. The first definition wins."""
+        """Read `file`, or else the files in KUBECONFIG, or else ~/.kube/config. The first definition wins.
+
+        In a pod that has none of those, and unless a context is named, it is the pod's service account.
+        """
         files = [file] if file else _ambient_files()
+        is_unnamed = not (file or context or os.environ.get("KUBECONFIG"))
+        if is_unnamed and not files[0].exists() and "KUBERNETES_SERVICE_HOST" in os.environ:
+            return cls._of_this_pod()
         source = ", ".join(map(str, files))
         defined: dict[str, dict[str, Manifest]] = {"context": {}, "cluster": {}, "user": {}}
         for path in files:
@@ -97,6 +104,18 @@ class Kubeconfig:
                 "renewed safely here; use an exec plugin, such as kubelogin for OIDC and Azure"
             )
         return cls(str(context), cluster, user, chosen.get("namespace") or "default")
+
+    @classmethod
+    def _of_this_pod(cls) -> Self:
+        """Its token is read from the file before each request, so a rotation is followed."""
+        if not (token := SERVICE_ACCOUNT / "token").exists():
+            raise BadInput(f"there is no kubeconfig, and this pod has no service account token at {token}")
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+        cluster = {
+            "server": f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+            "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt"),
+        }
+        return cls("in-cluster", cluster, {"tokenFile": str(token)})
 
     def save(self, group: ProcessGroup) -> Path:
         """Write this context alone to a private file, for other processes."""

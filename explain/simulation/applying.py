@@ -73,6 +73,8 @@ class Applier:
             notes.add(
                 "which old pod goes first, and so where new ones land, may vary for", workload.full_name
             )
+        if workload.kind == "DaemonSet" and self.unmade(made) and self.pods_of(made):
+            notes.add("which nodes get their pod before the quota runs out may vary for", workload.full_name)
         has_placed = any(
             result.workload == workload.key
             for uid, result in self.placer.results.items()

@@ -10,6 +10,7 @@ from kubeplace.runner.reports.refusal import report_directory_in, save_refusal
 from kubeplace.runner.status import Status
 
 _RUNNER = Path(__file__).resolve().parent.parent
+_HELP = {"-h", "--help"}
 
 
 def main(arguments: list[str]) -> int:
@@ -21,6 +22,10 @@ def main(arguments: list[str]) -> int:
         f"--override-ini=cache_dir={cache_dir() / 'pytest'}",
         *("-p", "kubeplace.runner.plugin", "-p", "kubeplace.runner.plugin.standalone"),
     ]
+    if not _HELP.isdisjoint(arguments):
+        arguments = ["-p", "kubeplace.runner.plugin.help", "--help-kubeplace"]
+    elif "--help-pytest" in arguments:
+        arguments = ["--help"]
     began = time.time()
     status = pytest.main([*fixed, *arguments])
     # pytest refuses a few of its own options before it loads any plugin.

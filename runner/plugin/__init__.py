@@ -25,6 +25,7 @@ pytest_plugins = [
     "kubeplace.runner.plugin.node_pools",
     "kubeplace.runner.plugin.exclusive",
     "kubeplace.runner.plugin.scenarios",
+    "kubeplace.runner.plugin.progress",
 ]
 
 

@@ -120,7 +120,7 @@ def rerun_command(item: pytest.Item) -> str:
         and argument not in item.config.option.file_or_dir
     ]
     identity = case_id(item.nodeid)
-    selected = identity if _is_ours(item) else f"{item.path}::{identity.partition('::')[2]}"
+    selected = identity if is_ours(item) else f"{item.path}::{identity.partition('::')[2]}"
     return shlex.join([*(["kubeplace", "run"] if standalone else ["pytest"]), selected, *kept])
 
 
@@ -128,10 +128,10 @@ def _is_a_mistake(item: pytest.Item, error: BaseException | None) -> bool:
     """Bad input, or what only a slip in a user's own Python explains."""
     invalid = isinstance(error, ApiError) and error.status in (400, 422)
     slip = invalid or not isinstance(error, EnvironmentFault | OSError)
-    return isinstance(error, BadInput) or (slip and item.path.suffix == ".py" and not _is_ours(item))
+    return isinstance(error, BadInput) or (slip and item.path.suffix == ".py" and not is_ours(item))
 
 
-def _is_ours(item: pytest.Item) -> bool:
+def is_ours(item: pytest.Item) -> bool:
     return item.path.resolve().is_relative_to(suites_directory(item.config))
 
 

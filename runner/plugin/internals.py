@@ -1,7 +1,7 @@
 """Every use of a part of pytest or xdist that is private, or documented only by their source."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -99,3 +99,23 @@ def uncaptured(config: pytest.Config) -> Iterator[None]:
         return
     with capture.global_and_fixture_disabled():
         yield
+
+
+def options_of(parser: pytest.Parser, group: str) -> Iterator[tuple[str, str]]:
+    """How each is written, and its help."""
+    for option in parser.getgroup(group).options:
+        about = option.attrs()
+        value = about.get("metavar") or "|".join(about.get("choices") or ())
+        yield f"{option.names()[0]} {value}".strip(), about["help"]
+
+
+@contextmanager
+def unlisted(terminal: pytest.TerminalReporter, case_ids: Container[str]) -> Iterator[None]:
+    """pytest says nothing of these failures meanwhile, and still counts them afterwards."""
+    failed = terminal.stats.get("failed", [])
+    every = list(failed)
+    failed[:] = [report for report in every if case_id(report.nodeid) not in case_ids]
+    try:
+        yield
+    finally:
+        failed[:] = every

@@ -1,7 +1,7 @@
 """One judgement of the run, from which its verdict, its report files and its exit status all follow."""
 
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +10,13 @@ import pytest
 from kubeplace.helpers.errors import BadInput, EnvironmentFault
 from kubeplace.runner.output import Output
 from kubeplace.runner.plugin.describing import redacted
-from kubeplace.runner.plugin.internals import config_of, is_a_workers_stop, is_worker, sent_to_main
+from kubeplace.runner.plugin.internals import config_of, is_a_workers_stop, is_worker, sent_to_main, unlisted
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE, is_dry
 from kubeplace.runner.plugin.reporting import Reporter
 from kubeplace.runner.plugin.verdicts import REFUSAL
-from kubeplace.runner.reports import terminal
+from kubeplace.runner.reports import failures, terminal
 from kubeplace.runner.reports.directory import ReportDirectory
-from kubeplace.runner.reports.model import Report
+from kubeplace.runner.reports.model import Case, Report, Verdict
 from kubeplace.runner.reports.refusal import report_directory_in, save_refusal
 from kubeplace.runner.status import Status
 
@@ -25,7 +25,9 @@ _JUDGED = pytest.StashKey[bool]()
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     parser.getgroup("kubeplace").addoption(
-        "--report-dir", metavar="DIR", help="write report.json, report.html, junit.xml and diagnostics here"
+        "--report-dir",
+        metavar="DIR",
+        help="write report.json, report.html, junit.xml, summary.md and diagnostics here",
     )
     # No later hook is called when the command line is refused.
     if config := config_of(pluginmanager):
@@ -109,13 +111,29 @@ class Judge:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
-        yield
+        brief = self._briefly_told()
+        with unlisted(terminalreporter, {case.id for case in brief}):
+            yield
+        if brief:
+            terminalreporter.section("wrong behaviour")
+            _show(terminalreporter, failures.lines(brief))
         if self._report and (self._report.cases or self._report.problems):
             terminalreporter.section("kubeplace")
-            for line, colour in terminal.lines(self._report):
-                terminalreporter.line(line, **{colour: True} if colour else {})
+            _show(terminalreporter, terminal.lines(self._report))
             if self._directory and (page := self._directory.path / "report.html").exists():
                 terminalreporter.line(f"report: {page}")
+
+    def _briefly_told(self) -> list[Case]:
+        """Our own Python would tell a user nothing, unless they ask for it with --tb."""
+        cases = self._report.cases if self._report and self._config.option.tbstyle == "auto" else []
+        return [
+            case for case in cases if case.verdict is Verdict.FAILED and case.id in self._reporter.built_in
+        ]
+
+
+def _show(reporter: pytest.TerminalReporter, lines: Iterable[tuple[str, str | None]]) -> None:
+    for line, colour in lines:
+        reporter.line(line, **{colour: True} if colour else {})
 
 
 def _report_a_refusal(config: pytest.Config) -> None:

@@ -39,6 +39,7 @@ def pytest_runtest_makereport(
         told: dict[str, object] = {
             "case": describing.describe(item, report, error, record),
             "versions": record.versions,
+            "built_in": describing.is_ours(item),
         }
         told["note"] = describing.fixed_defect(item, report)
         if report.failed and item.config.option.report_dir:
@@ -58,6 +59,8 @@ class Reporter:
         self._versions: dict[str, str] = {}
         self._notes: list[str] = []
         self.problems: list[str] = []
+        self.built_in: set[str] = set()
+        """The ids of the cases that are from kubeplace's own suites."""
         self.failed_to_collect = False
         self.has_cases = False
         """Whether any test is a kubeplace case."""
@@ -83,6 +86,8 @@ class Reporter:
         if told := getattr(report, "kubeplace", None):
             self.has_cases = True
             self._versions |= told["versions"]
+            if told["built_in"]:
+                self.built_in.add(identity)
             self._notes += filter(None, [told["note"]])
             self._add(_CASE.validate_python(told["case"]), told.get("files", {}))
         elif is_a_lost_worker(report):

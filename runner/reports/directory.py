@@ -6,10 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from kubeplace.helpers.errors import BadInput
-from kubeplace.runner.reports import junit, page
+from kubeplace.runner.reports import junit, markdown, page
 from kubeplace.runner.reports.model import Case, Report
 
-_FORMATS = frozendict({"report.json": Report.to_json, "junit.xml": junit.render, "report.html": page.render})
+_FORMATS = frozendict(
+    {
+        "report.json": Report.to_json,
+        "junit.xml": junit.render,
+        "report.html": page.render,
+        "summary.md": markdown.render,
+    }
+)
 _DIAGNOSTICS = "diagnostics"
 
 

@@ -39,16 +39,18 @@ def render(report: Report) -> str:
         timestamp=report.started,
     )
     _add_properties(suite, {"verdict": report.verdict, "target": report.target, **report.versions})
+    namesakes = Counter(case.id.partition("::")[2] for case in cases)
     for case in cases:
-        _add_case(suite, case)
+        _add_case(suite, case, namesakes)
     indent(root)
     # XML has no way to hold most control characters, not even escaped.
     text = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
-def _add_case(suite: Element, case: Case) -> None:
+def _add_case(suite: Element, case: Case, namesakes: Counter[str]) -> None:
     file, _, name = case.id.partition("::")
+    name = case.id if namesakes[name] > 1 else name  # some readers go by the name alone
     classname = file.removesuffix(".py").replace("/", ".")
     element = SubElement(suite, "testcase", classname=classname, name=name, time=f"{case.seconds:.3f}")
     scores = {decision.pod: decision.scores for decision in case.decisions if decision.scores}

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from kubeplace.helpers.scheduler.profile import DEFAULT_WEIGHTS
 from kubeplace.runner.reports.model import Report, ReportedDecision
@@ -40,12 +40,18 @@ class Plot:
         return round(_PLOT_HEIGHT * (1 - cores / self.most_cores), 1)
 
 
+def template(name: str) -> Template:
+    return Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template(name)
+
+
 def render(report: Report) -> str:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.from_string(Path(__file__).with_name("page.html.j2").read_text("utf-8"))
-    return template.render(
+    return template("page.html.j2").render(
         report=report,
         cases=sorted(report.cases, key=lambda case: -case.verdict.gravity),
         plot=Plot.of,

@@ -39,7 +39,7 @@ def test_the_nightly_jobs_options_are_accepted(kubeplace, target):
 
 
 def test_every_option_and_command_is_listed(kubeplace):
-    ours = kubeplace("run", "--help").stdout.partition("\nkubeplace:\n")[2].partition("\n\n")[0]
+    ours = kubeplace("run", "--help-pytest").stdout.partition("\nkubeplace:\n")[2].partition("\n\n")[0]
     names = [
         *re.findall(r"^  (--[\w-]+)", ours, re.MULTILINE),
         *(f"kubeplace {command}" for command in COMMANDS),

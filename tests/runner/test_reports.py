@@ -108,42 +108,79 @@ def test_hostile_text_stays_text_in_the_xml_and_secrets_stay_out(mixed):
     assert not any(b"s3cret" * 2 in path.read_bytes() for path in result.junit.parent.rglob("*.*"))
 
 
-def test_the_page_in_a_real_browser(mixed):
+@pytest.fixture
+def page():
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if chromium is None and not os.environ.get("CI"):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        fetched = []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(mixed[1].junit.with_name("report.html").as_uri())
-        assert page.title() == "kubeplace: failure"
-        assert len(fetched) == 1
-        assert page.locator("script, img").count() == 0
-        assert page.locator(".case > summary .badge").all_inner_texts() == [
-            "failed",
-            "failed",
-            "error",
-            "skipped",
-            "passed",
-        ]
-        assert page.locator(".decision .wrong").inner_text() == "ImageLocality 0, expected 7"
-        assert "<script>" in page.locator(".cpu .legend").inner_text()
-        assert (
-            page.locator(".cpu polyline").bounding_box()["y"]
-            < page.locator(".cpu .bound").bounding_box()["y"]
-        )
+        yield playwright.chromium.launch(executable_path=chromium).new_page()
 
-        passed = page.locator(".case", has_text="test_passes")
-        passed.locator("summary").click()
-        taints, affinity = (
-            passed.locator(f".winner [title^={plugin}]").bounding_box()
-            for plugin in ("TaintToleration", "NodeAffinity")
-        )
-        assert affinity["width"] / taints["width"] == pytest.approx(200 / 300, abs=0.01)
-        assert affinity["x"] >= taints["x"] + taints["width"] - 1
+
+def assert_fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_page_in_a_real_browser(mixed, page):
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(mixed[1].junit.with_name("report.html").as_uri())
+    assert page.title() == "kubeplace: failure"
+    assert len(fetched) == 1
+    assert page.locator("script, img").count() == 0
+    assert page.locator(".case > summary .badge").all_inner_texts() == [
+        "failed",
+        "failed",
+        "error",
+        "skipped",
+        "passed",
+    ]
+    assert page.locator(".decision .wrong").inner_text() == "ImageLocality 0, expected 7"
+    assert "<script>" in page.locator(".cpu .legend").inner_text()
+    assert page.locator(".cpu polyline").bounding_box()["y"] < page.locator(".cpu .bound").bounding_box()["y"]
+
+    passed = page.locator(".case", has_text="test_passes")
+    passed.locator("summary").click()
+    taints, affinity = (
+        passed.locator(f".winner [title^={plugin}]").bounding_box()
+        for plugin in ("TaintToleration", "NodeAffinity")
+    )
+    assert affinity["width"] / taints["width"] == pytest.approx(200 / 300, abs=0.01)
+    assert affinity["x"] >= taints["x"] + taints["width"] - 1
+    assert passed.locator("summary").inner_text().startswith("passed The preferred node wins.")
+    page.locator(".tiles .error").click()
+    assert "test_errs" in page.locator(":target").inner_text()
+    assert_fits_a_phone(page)
+
+
+def test_reports_side_by_side_open_only_what_differs(mixed, page, kubeplace):
+    newer = mixed[1].report
+    newer["versions"]["kube-scheduler"] = "v1.99.0"
+    del newer["cases"][-1]
+    newer["cases"][0] |= {"verdict": "failed", "message": HOSTILE}
+    reports = (mixed[1].junit.parent, kubeplace.write("newer.json", json.dumps(newer)))
+    assert kubeplace("page", *reports, "-o", "newer.json").status == 4
+    assert kubeplace("page", *reports, "-o", "both.html").status == 0
+    page.goto((kubeplace.cwd / "both.html").as_uri())
+    assert page.locator("h1").inner_text() == "kubeplace: 2 of 5 cases differ"
+    assert page.locator("thead").first.locator("th").last.inner_text() == "v1.99.0"
+    assert page.locator("details[open] .badge").all_inner_texts() == ["passed", "failed", "skipped"]
+    assert page.locator("script, img").count() == 0
+    assert_fits_a_phone(page)
+
+
+def test_the_markdown_summary_keeps_text_as_text(mixed):
+    from markdown_it import MarkdownIt
+
+    text = mixed[1].junit.with_name("summary.md").read_text()
+    html = MarkdownIt("commonmark").enable("table").render(text)
+    assert "<h2>kubeplace: failure</h2>" in html
+    assert "<td>other</td>" in html
+    assert "<li>1 skipped: needs a moon: pass --moon</li>" in html
+    assert ("&lt;script&gt;" in html, "<script>" in html) == (True, False)
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
@@ -192,7 +229,9 @@ def test_namesakes_in_two_files_are_two_cases(kubeplace):
         kubeplace.write(f"{name}/test_same.py", f"def test_same(case_record): assert {name == 'right'}")
         for name in ("right", "wrong")
     ]
-    assert {case["id"]: case["verdict"] for case in kubeplace.run(*files, "-n1").report["cases"]} == {
+    result = kubeplace.run(*files, "-n1")
+    assert len(result.outcomes) == 2, "JUnit's names must differ, whatever the class"
+    assert {case["id"]: case["verdict"] for case in result.report["cases"]} == {
         "right/test_same.py::test_same": "passed",
         "wrong/test_same.py::test_same": "failed",
     }
