@@ -47,6 +47,8 @@ jobs:
         if: matrix.target == 'kind'
         run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
       - run: .github/run-suites "$TARGET" --kubernetes-version="$VERSION" -n2 --report-dir=report
+      - if: always() && hashFiles('report/summary.md') != ''
+        run: cat report/summary.md >>"$GITHUB_STEP_SUMMARY"
       - name: Run the scheduler cases as on an existing cluster, with no log
         if: matrix.target == 'local' && matrix.version != '1.29'
         run: |

@@ -2,9 +2,9 @@
 
 import base64
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
@@ -38,8 +38,11 @@ KARMADA_BINARIES = ("etcd", "kube-apiserver", *binaries_of(KARMADA))
 _UNTHROTTLED = ("--kube-api-qps=1000", "--kube-api-burst=2000")
 # By default each would serve metrics and health probes on every interface.
 _NO_PROBES = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
+_OF_A_CONTROLLER = ("--leader-elect=false", "--rate-limiter-qps=1000", *_UNTHROTTLED, *_NO_PROBES)
 _CONTROLLER_MANAGER = "karmada-controller-manager"
-_CONTROLLERS = "cluster,clusterStatus,binding,bindingStatus,execution,workStatus,gracefulEviction"
+_CONTROLLERS = "cluster,clusterStatus,binding,execution,gracefulEviction"
+# They nearly double what each case costs the API server.
+_STATUS_CONTROLLERS = "bindingStatus,workStatus"
 _FAILOVER_FLAGS = ("--enable-no-execute-taint-eviction", "--resource-eviction-rate=1000")
 _FIRST_WITH_FAILOVER_FLAGS = Release(1, 16)
 _LONG_AGO = "2000-01-01T00:00:00Z"
@@ -102,7 +105,9 @@ class LocalKarmada:
         versions = self._binaries.provenance(binaries_of(KARMADA), self.group)
         versions["karmada-apiserver"] = self._api.get("/version")["gitVersion"]
         gates = self._gates if self._can_fail_over else self._gates | {FAILOVER: False}
-        own = OwnControlPlane(gates, bool(self.own_members), partial(self._join_spare, name_of(home)))
+        own = OwnControlPlane(
+            gates, bool(self.own_members), partial(self._join_spare, name_of(home)), self._collecting_status
+        )
         return Federation(self._api, self._members, home, versions, self.group.check, self.logs, own)
 
     def logs(self) -> dict[str, str]:
@@ -132,7 +137,8 @@ class LocalKarmada:
         self._until(lambda: self._api.get(CLUSTERS), "the Cluster API to answer")
         self._create(self._memberships)
         self._until(self._webhook_answers, "karmada-webhook to answer")
-        self._start_controllers()
+        self._start_controller_manager()
+        self._serve("karmada-scheduler", *_OF_A_CONTROLLER)
         self._until(self._members_are_ready, "both members to be Ready")
 
     @cached_property
@@ -192,18 +198,26 @@ class LocalKarmada:
         )
         return port
 
-    def _start_controllers(self) -> None:
-        shared = ("--leader-elect=false", "--rate-limiter-qps=1000", *_UNTHROTTLED, *_NO_PROBES)
+    @contextmanager
+    def _collecting_status(self) -> Iterator[None]:
+        self._start_controller_manager(_STATUS_CONTROLLERS)
+        try:
+            yield
+        finally:
+            self._start_controller_manager()
+
+    def _start_controller_manager(self, *more: str) -> None:
+        """In place of one that runs."""
+        self.group.stop(_CONTROLLER_MANAGER)
         self._serve(
             _CONTROLLER_MANAGER,
             *gates_flag(self._gates),
-            f"--controllers={_CONTROLLERS}",
+            f"--controllers={','.join([_CONTROLLERS, *more])}",
             *(_FAILOVER_FLAGS if self._can_fail_over else ()),
             "--cluster-api-qps=1000",
             "--cluster-api-burst=2000",
-            *shared,
+            *_OF_A_CONTROLLER,
         )
-        self._serve("karmada-scheduler", *shared)
 
     def _serves_every_kind(self) -> bool:
         served = {

@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-import grpc
+lazy import grpc
 
 from kubeplace.helpers.errors import ClusterDown
 from kubeplace.helpers.util.deadlines import START_UP

@@ -1,7 +1,7 @@
 """What a Karmada offers to cases: its API server, two members, and the run's namespace in all three."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
 from kubeplace.helpers.kube.client import Api
@@ -29,6 +29,8 @@ class OwnControlPlane:
     has_bare_members: bool
     join_spare: Callable[[], Member]
     """Registers a third member under a new name, and returns once it is Ready."""
+    collecting_status: Callable[[], AbstractContextManager[None]]
+    """For its length, the controllers run that gather the health of the members' copies."""
 
 
 @dataclass

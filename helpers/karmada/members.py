@@ -48,6 +48,11 @@ class Members:
         if not self._own.has_bare_members:
             raise Unavailable("needs members with no nodes or controllers of their own: use --target local")
 
+    def collect_status(self) -> None:
+        """Have Karmada gather the health that the case reports for each copy. Call it first."""
+        self.require_bare()
+        self._cleanup.enter_context(self._own.collecting_status())
+
     def label(self, labels: Mapping[int, Mapping[str, str | None]]) -> None:
         """By member. None removes a label."""
         self._change(labels, lambda part: {"metadata": {"labels": part}})

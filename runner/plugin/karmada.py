@@ -1,6 +1,6 @@
 """Karmada's options, bringing it up only for its cases, and the `karmada` fixture."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
@@ -85,6 +85,9 @@ class ControlPlane:
 
 
 _CONTROL_PLANE = pytest.StashKey[ControlPlane]()
+_STARTS_IT = pytest.StashKey[bool]()
+# Enough for it to boot meanwhile. Even when idle, it takes CPU from other cases.
+_CASES_AHEAD = 25
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -118,8 +121,16 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
-    if not is_dry(session.config) and any(uses(item, "federation") for item in session.items):
-        session.config.stash[_CONTROL_PLANE].start_early()
+    ours = (index for index, item in enumerate(session.items) if uses(item, "federation"))
+    if not is_dry(session.config) and (first := next(ours, None)) is not None:
+        session.items[max(first - _CASES_AHEAD, 0)].stash[_STARTS_IT] = True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    if _STARTS_IT in item.stash:
+        item.config.stash[_CONTROL_PLANE].start_early()
+    return (yield)
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -97,7 +97,7 @@ def test_failover_of_divided_replicas(members: Members, placement: Placement) ->
 @pytest.mark.usefixtures("failover")
 def test_graceful_failover(members: Members, placement: Placement) -> None:
     """By default the old copy stays until the new one is healthy, and then leaves."""
-    members.require_bare()
+    members.collect_status()
     members.confirm()
     placement.propagate(2, clusterAffinities=primary_and_backup(placement))
     placement.expect_replicas({1: 2})

@@ -28,6 +28,7 @@ from driving import CHECKOUT
 
 pytestmark = pytest.mark.nightly
 
+FOR_WHEELS = ("libstdc++.so.6", "libgcc_s.so.1", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1")
 BASE, IMAGE = "localhost/kubeplace-python:test", "localhost/kubeplace:test"
 
 
@@ -37,22 +38,21 @@ def import_this_python(directory):
     programs = [
         "/bin/sh",
         prefix / "bin/python3",
-        shutil.which("apt-get"),
         *prefix.glob("lib/*/lib-dynload/*"),
     ]
     linked = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
     libraries = set(re.findall(r"(/\S+) \(0x", linked))
-    # Wheels still link to these, which are now part of libc.
     libc = Path(next(name for name in libraries if "libc.so" in name))
-    libraries |= {
-        libc.with_name(name) for name in ("libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1")
-    }
-    with tarfile.open(directory / "base.tar", "w", dereference=True) as archive:
-        for name in ("/bin/sh", *libraries):
-            archive.add(name)
-        archive.add(prefix, filter=lambda member: None if "/test/" in member.name else member)
+    libraries |= {libc.with_name(name) for name in FOR_WHEELS}
+    with tarfile.open(directory / "base.tar", "w") as archive:
+        for name in set(map(Path, ("/bin/sh", *libraries))):
+            if not name.resolve().is_relative_to(prefix.resolve()):
+                archive.add(name.resolve(), name)
+        for part in (*prefix.glob("bin/python*"), prefix / "lib"):
+            place = Path("usr/local", part.relative_to(prefix))
+            archive.add(part, place, filter=lambda member: None if "/test/" in member.name else member)
         archive.add("/tmp", recursive=False)
-    path = f"--change=ENV PATH={prefix}/bin:/bin"
+    path = "--change=ENV PATH=/usr/local/bin:/bin"
     subprocess.run(["docker", "import", path, directory / "base.tar", BASE], check=True)
 
 
