@@ -66,7 +66,7 @@ def local_rows(cleanup: ExitStack) -> Iterator[Row]:
         lambda python: with_empty_caches(python, *CORE, newest, **mirror()),
     )
     yield "the default run", kubeplace("run", "-q")
-    yield "the default run with -n 2", kubeplace("run", "-q", "-n2")
+    yield "the default run with -n0", kubeplace("run", "-q", "-n0")
 
 
 def explain_rows(directory: Path, seed: int, nodes: int) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from kubeplace.suites.markers import OTHERS, SUBJECTS
 # Each comes after those that it imports: pytest warns about a plugin that was imported before it loaded it.
 pytest_plugins = [
     "kubeplace.runner.plugin.lifecycle",
+    "kubeplace.runner.plugin.workers",
     "kubeplace.runner.plugin.case_ids",
     "kubeplace.runner.plugin.verdicts",
     "kubeplace.runner.plugin.profiles",

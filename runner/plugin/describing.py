@@ -15,13 +15,12 @@ from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.record import CaseRecord
 from kubeplace.helpers.scheduler.decision import Decision
 from kubeplace.runner.plugin.internals import case_id, expected_failure
-from kubeplace.runner.plugin.lifecycle import suites_directory
+from kubeplace.runner.plugin.lifecycle import STANDALONE, suites_directory
 from kubeplace.runner.reports.model import Case, ReportedDecision, Verdict
 from kubeplace.suites.markers import OTHERS, SUBJECTS
 
 MOST_DECISIONS, MOST_NODES = 12, 20
 _NO_EVIDENCE = (Verdict.SKIPPED, Verdict.ERROR)
-_STANDALONE = "kubeplace.runner.plugin.standalone"
 _NOT_FOR_RERUN = ("--require", "--report-dir", "--junitxml", "--junit-xml", "--numprocesses", "-n")
 _SANDBOX_PREFIX = re.compile(r"^kubeplace-[0-9a-f]{8}-\d+-")
 _SECRET = re.compile(
@@ -110,8 +109,8 @@ def diagnostics(record: CaseRecord, component_logs: dict[str, str]) -> dict[str,
 def rerun_command(item: pytest.Item) -> str:
     """The run's own options, with this case in place of whatever was selected."""
     given = list(map(str, item.config.invocation_params.args))
-    standalone = _STANDALONE in given
-    given = given[given.index(_STANDALONE) + 1 :] if standalone else given
+    standalone = STANDALONE in given
+    given = given[given.index(STANDALONE) + 1 :] if standalone else given
     kept = [
         argument
         for before, argument in pairwise(["", *given])

@@ -25,6 +25,9 @@ from kubeplace.runner.plugin.internals import (
 )
 from kubeplace.suites import SUITES
 
+STANDALONE = "kubeplace.runner.plugin.standalone"
+"""The plugin that only `kubeplace run` loads."""
+
 
 class Lifecycle:
     """The run's target, as this process uses it."""

@@ -8,7 +8,7 @@ _FIRST = "/spec/containers/0"
 
 
 def _resize_policy(restart: str) -> Method:
-    rule = 'Object.spec.containers.resizePolicy{{resourceName: "{}", restartPolicy: "{}"}}'
+    rule = '{{"resourceName": "{}", "restartPolicy": "{}"}}'
     rules = ", ".join(rule.format(resource, restart) for resource in ("cpu", "memory"))
     return in_kind(f'op: "add", path: "{_FIRST}/resizePolicy", value: [{rules}]')
 

@@ -66,10 +66,10 @@ def assert_clean(theirs):
 
 
 def test_with_the_shipped_roles_the_cases_pass_and_leave_nothing(kubeplace, theirs):
-    result = kubeplace.run(
-        "-m", "karmada", "-k", "test_preemption.py or lazy or must_name", *theirs.options()
-    )
-    assert (result.status, len(result.having("passed"))) == (0, 9), result.output
+    selected = "test_preemption.py or lazy or must_name or test_precedence or after_changes or label_moves"
+    result = kubeplace.run("-m", "karmada", "-k", selected, *theirs.options())
+    assert (result.status, len(result.having("passed"))) == (0, 19), result.output
+    assert "1 skipped: needs members that may be changed" in result.stdout
     assert_clean(theirs)
 
 

@@ -1,5 +1,10 @@
 """What a person reads in the terminal: the help, a failure, and a long wait."""
 
+import os
+
+import pytest
+
+from kubeplace.runner.plugin.workers import MOST_WORKERS
 from kubeplace.suites.markers import SUBJECTS
 
 from driving import scheduler_config
@@ -60,3 +65,15 @@ def test_a_long_wait_says_what_it_is_for(kubeplace):
     kubeplace.write("go", "")
     assert b"case 2 of 2, test_slow.py::test_waits, is waiting for a sign" in told
     assert kubeplace.finish(running).status == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "is_parallel"), [([], True), (["-n0"], False), (["-m", "core"], False), (["--pdb"], False)]
+)
+def test_only_the_whole_local_suite_gets_workers_unasked(kubeplace, options, is_parallel):
+    kubeplace.write(
+        "telling.py", "def pytest_configure(config): print('workers', config.option.numprocesses)"
+    )
+    told = kubeplace("run", "-p", "telling", "--markers", *options, PYTHONPATH=kubeplace.cwd).stdout
+    workers = min(os.process_cpu_count(), MOST_WORKERS)
+    assert (f"workers {workers}" in told) == (is_parallel and workers > 1), told
