@@ -158,7 +158,7 @@ def test_every_core_case_fails_when_a_member_keeps_the_old_copy(kubeplace, their
     finally:
         member.create(binding(name_of(access), "cluster-admin", name_of(access)))
     assert list(result.outcomes.values()) == ["failure"] * 5, result.output
-    assert len(re.findall(r"^E +last observation: .*on member 1 and member 2$", result.stdout, re.M)) == 5
+    assert len(re.findall(r"^ +last observation: .*on member 1 and member 2$", result.stdout, re.M)) == 5
 
 
 def test_a_gate_that_is_off_is_named_without_waiting_out_a_deadline(kubeplace, theirs):
