@@ -227,7 +227,9 @@ def test_passing_pull_failure_is_waited_out_for_a_while(simulation, corner, monk
     monkeypatch.setattr(real_pods, "PULL_RETRIES", Deadline("test", 3600))
     simulation.kubelets.add("slow", waiting("ErrImagePull", "context deadline exceeded"))
     impatient = replace(WINDOWS, start=Deadline("test", 1))
-    with pytest.raises(EnvironmentFault, match=r"(?s)timed out waiting for the burners.*deadline exceeded"):
+    with pytest.raises(
+        EnvironmentFault, match=r"(?s)timed out waiting for the pods to start.*deadline exceeded"
+    ):
         Burners(corner, impatient, {"pool": "slow"}).start(["0.5"])
 
 
