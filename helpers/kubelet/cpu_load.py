@@ -1,7 +1,9 @@
 """Pods that burn CPU on real nodes."""
 
 from collections.abc import Sequence
+from typing import override
 
+from kubeplace.helpers.errors import EnvironmentFault
 from kubeplace.helpers.kube.manifests import name_of
 from kubeplace.helpers.kubelet.real_pods import RealPods
 from kubeplace.helpers.objects import merged
@@ -11,6 +13,12 @@ __tracebackhide__ = True
 
 class Burners(RealPods):
     """Burners under CPU limits and, on each node that has one, a witness that uses the CPU left over."""
+
+    @override
+    def require_role(self) -> None:
+        """An error, not a skip: a Windows pool's job that checks nothing must not stay green."""
+        if missing := self.sandbox.cluster.missing_permissions("cpu-limits"):
+            raise EnvironmentFault(f"cannot read the kubelets' stats: {missing}")
 
     def start(self, cpu_limits: Sequence[str]) -> None:
         """Return once a burner runs under each limit."""

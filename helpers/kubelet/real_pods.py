@@ -54,8 +54,10 @@ class RealPods:
         self._failing_since: dict[str, float] = {}
         if not pool or self.real.belong_to_another_os():
             self.real.at_least(1)
-        if missing := sandbox.cluster.missing_permissions("cpu-limits"):
-            raise EnvironmentFault(f"cannot read the kubelets' stats: {missing}")
+        self.require_role()
+
+    def require_role(self) -> None:
+        self.sandbox.cluster.require_role("cpu-limits")
 
     def place(self, stem: str, *wanted: Manifest) -> list[str]:
         """Create pods that `manifest` built, and return once each has a node."""

@@ -150,7 +150,10 @@ def test_the_tolerance_moves_the_bound(simulation, kubeplace):
 
 def test_missing_right_to_the_proxy_is_named(simulation, kubeplace):
     simulation.kubelets.add("guarded", Behaviour())
-    result = kubeplace.run(*simulation.options_for("basic"), *CORE_CASE, "--node-selector=pool=guarded")
+    options = (*simulation.options_for("basic"), "--node-selector=pool=guarded")
+    others = kubeplace.run(*options, "-m", "windows and not cpu_limits")
+    assert list(others.outcomes.values()) == ["skipped"] * 3, others.output
+    result = kubeplace.run(*options, *CORE_CASE)
     assert result.status == 3
     assert "get nodes/proxy (`kubeplace rbac cpu-limits` prints the role)" in result.output
 
