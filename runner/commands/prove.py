@@ -42,15 +42,13 @@ def main(arguments: list[str]) -> int:
         baseline = trials.run(all_of(wanted, options.k))
         if status := _refuse(baseline):
             return status
-        runs = [pool.submit(trials.run, all_of(mutation.cases, options.k), mutation) for mutation in chosen]
         mutated: dict[str, Results] = {}
         proof = Proof(baseline, mutated)
+        chosen = [mutation for mutation in chosen if _is_worth_a_run(mutation, proof, options.k)]
+        runs = [pool.submit(trials.run, all_of(mutation.cases, options.k), mutation) for mutation in chosen]
         for mutation, run in zip(chosen, runs, strict=True):
-            results = run.result()
-            # On a release that lacks the behaviour, there is nothing for the mutation to break.
-            if results.keys() & proof.runnable or not (options.k or results):
-                mutated[mutation.name] = results
-                print(_account(proof, mutation), flush=True)
+            mutated[mutation.name] = run.result()
+            print(_account(proof, mutation), flush=True)
     return _conclude(proof, partial=partial)
 
 
@@ -88,6 +86,12 @@ def _chosen(options: argparse.Namespace) -> list[Mutation]:
     if unknown := [name for name in names if name not in known]:
         raise BadInput(f"--target {options.target} has no mutation called {unknown[0]!r} (see --list)")
     return [known[name] for name in names]
+
+
+def _is_worth_a_run(mutation: Mutation, proof: Proof, keywords: str | None) -> bool:
+    """Not if its cases all skip on this release. One that has no case at all must be seen to survive."""
+    selected = proof.selected_by(mutation.name)
+    return not selected.isdisjoint(proof.runnable) or not (keywords or selected)
 
 
 def _refuse(baseline: Results) -> int:

@@ -1,11 +1,13 @@
 """Every use of a part of pytest or xdist that is private, or documented only by their source."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pytest
+from _pytest.mark import KeywordMatcher
+from _pytest.mark.expression import Expression
 
 _GROUP_SUFFIX = re.compile(r"@[\w-]+$")
 _GROUPING = "grouping"
@@ -13,6 +15,11 @@ _GROUPING = "grouping"
 
 def is_worker(config: pytest.Config) -> bool:
     return hasattr(config, "workerinput")
+
+
+def worker_count(config: pytest.Config) -> int:
+    """As a worker knows it; 0 in the main process."""
+    return int(getattr(config, "workerinput", {}).get("workercount", 0))
 
 
 def send_to_worker(worker: Any, key: str, value: object) -> None:
@@ -57,6 +64,12 @@ def tell_worker_of_groups(worker: Any) -> None:
 def case_id(node_id: str) -> str:
     """The id without the suffix that xdist gives to grouped cases."""
     return _GROUP_SUFFIX.sub("", node_id)
+
+
+def selected_by(keywords: str, items: Iterable[pytest.Item]) -> list[pytest.Item]:
+    """As by `-k`."""
+    expression = Expression.compile(keywords)
+    return [item for item in items if expression.evaluate(KeywordMatcher.from_item(item))]
 
 
 def is_a_lost_worker(report: pytest.TestReport) -> bool:

@@ -11,9 +11,13 @@ import pytest
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.util.deadlines import NEW_OBJECT, PROPAGATION, RETRY, Deadline
+from kubeplace.runner.plugin.internals import is_worker, selected_by
+from kubeplace.runner.plugin.items import needs_of
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.prove.catalogue import MUTATIONS
 from kubeplace.runner.prove.mutation import Method
+
+_MEETS = "kubeplace mutation"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -34,15 +38,22 @@ def pytest_configure(config: pytest.Config) -> None:
         assert isinstance(target, LocalTarget)
         target.apiserver_flags = method.apiserver_flags
     config.pluginmanager.register(Mutator(config, method))
+    if not is_worker(config):  # the main process hears of every worker's cases
+        config.pluginmanager.register(VerdictFile(config))
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """On kind, keep to the cases that the local target cannot prove."""
     if config.option.target == "kind":
         real = {Need.KUBELETS, Need.REAL_NODES}
-        items[:] = [
-            item for item in items if any(real & set(mark.args) for mark in item.iter_markers("needs"))
-        ]
+        items[:] = [item for item in items if real.intersection(needs_of(item))]
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if not session.config.option.mutation:
+        for name, mutation in MUTATIONS.items():
+            for item in selected_by(mutation.cases, session.items):
+                item.user_properties.append((_MEETS, name))
 
 
 class Mutator:
@@ -50,7 +61,6 @@ class Mutator:
         self._pending = dict(method.tamper)
         self._cleanup = ExitStack()
         config.add_cleanup(self._cleanup.close)
-        self._verdicts = self._cleanup.enter_context(config.option.verdicts.open("w", buffering=1))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
@@ -59,8 +69,14 @@ class Mutator:
             tamper(value, self._cleanup)
         return value
 
+
+class VerdictFile:
+    def __init__(self, config: pytest.Config) -> None:
+        self._file = config.option.verdicts.open("w", buffering=1)
+        config.add_cleanup(self._file.close)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if told := getattr(report, "kubeplace", None):
-            print(
-                json.dumps([told["case"][key] for key in ("id", "verdict", "message")]), file=self._verdicts
-            )
+            outcome = [told["case"][key] for key in ("id", "verdict", "message")]
+            meets = [name for key, name in report.user_properties if key == _MEETS]
+            print(json.dumps([*outcome, meets]), file=self._file)

@@ -20,6 +20,8 @@ from kubeplace.runner.reports.model import Verdict
 class Result(NamedTuple):
     verdict: Verdict
     message: str
+    meets: Sequence[str] = ()
+    """In the baseline, the mutations that select the case."""
 
 
 type Results = dict[str, Result]
@@ -64,9 +66,9 @@ class Trials:
         ended = self.group.capture([*command, *self.options, *broken], os.environ | {"PYTEST_ADDOPTS": ""})
         results: Results = {}
         for line in verdicts.read_text().splitlines() if verdicts.exists() else ():
-            case, verdict, message = json.loads(line)
+            case, verdict, message, meets = json.loads(line)
             if case not in results or not results[case].verdict.is_bad:
-                results[case] = Result(Verdict(verdict), message.strip().partition("\n")[0])
+                results[case] = Result(Verdict(verdict), message.strip().partition("\n")[0], meets)
         complete = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
         if ended.returncode not in complete and not having(results, Verdict.ERROR):
             said = (ended.stderr.strip() or ended.stdout.strip() or b"no output").decode(errors="replace")
@@ -87,6 +89,9 @@ class Proof:
     @property
     def runnable(self) -> list[str]:
         return having(self.baseline, Verdict.PASSED, Verdict.EXPECTED_FAILURE)
+
+    def selected_by(self, mutation: str) -> set[str]:
+        return {case for case, result in self.baseline.items() if mutation in result.meets}
 
     def catchers(self, mutation: str) -> list[str]:
         """Only wrong behaviour counts, and only in a case that is sound with nothing broken."""

@@ -2,8 +2,9 @@
 
 import pytest
 
+from kubeplace.clusters.processes import ProcessGroup
 from kubeplace.runner.commands import prove
-from kubeplace.runner.prove.trials import Proof, Result, Trials
+from kubeplace.runner.prove.trials import Proof, Result, Trials, having
 from kubeplace.runner.reports.model import Verdict
 
 GATES = "suites/scheduler/test_queueing.py::test_gates_hold_a_pod_back"
@@ -34,6 +35,31 @@ def test_exit_status_of_simulated_runs(monkeypatch, capsys, baseline, mutated, s
     monkeypatch.setattr(Trials, "run", lambda _, cases, mutation=None: mutated if mutation else baseline)
     assert prove.main([]) == status
     assert said in capsys.readouterr().out
+
+
+def test_only_mutations_that_meet_a_runnable_case_get_a_run(monkeypatch):
+    baseline = {
+        "a": Result(Verdict.PASSED, "", ["no-gates"]),
+        "b": Result(Verdict.SKIPPED, "", ["no-sidecars"]),
+    }
+    tried = []
+
+    def simulated(_, cases, mutation=None):
+        tried.append(mutation and mutation.name)
+        return results(a="failed") if mutation else baseline
+
+    monkeypatch.setattr(Trials, "run", simulated)
+    assert prove.main(["-k", "a or b"]) == 0
+    assert tried == [None, "no-gates"]
+
+
+def test_a_baseline_on_workers_has_each_verdict():
+    """The whole suite has workers by default."""
+    with ProcessGroup() as group:
+        baseline = Trials(group, ["-n2"]).run("test_queueing or test_host_ports")
+    assert len(having(baseline, Verdict.PASSED)) >= 20
+    assert "no-gates" in baseline[GATES].meets
+    assert "no-sidecars" not in baseline[GATES].meets
 
 
 def test_a_real_mutation_is_caught_and_one_out_of_sight_survives(kubeplace):
