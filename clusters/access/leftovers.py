@@ -97,8 +97,7 @@ class Run:
             wait_until_nodes_are_forgotten(api, self.identity)
         for path in reversed(last):
             self._delete(api, path)
-        with suppress(OSError):
-            _lock_file(self.identity).unlink()
+        _remove_lock_file(self.identity)
 
     def _delete(self, api: Api, path: str) -> None:
         leftover = self.objects[path]
@@ -137,10 +136,12 @@ def runs_in(api: Api) -> list[Run]:
     return list(runs.values())
 
 
-def join_shared_cluster(cluster: Cluster, cleanup: ExitStack) -> None:
+def join_shared_cluster(cluster: Cluster, cleanup: ExitStack, *, outlives_the_run: bool = True) -> None:
     """What every target does on a cluster that outlives the process: sweep, hold a Lease, fence its nodes."""
     sweep_quietly(cluster.api)
-    cluster.heartbeat = cleanup.enter_context(hold_run_lease(cluster.api, cluster.run))
+    cluster.outlives_the_run = outlives_the_run
+    holding = hold_run_lease(cluster.api, cluster.run, withdraw=outlives_the_run)
+    cluster.heartbeat = cleanup.enter_context(holding)
     # Before 1.30 there can be no fence, which only a cluster that may be harmed can do without.
     if cluster.release >= Release(1, 30) or not cluster.offers(Need.DISPOSABLE):
         cluster.on_demand[Need.SYNTHETIC_NODES] = partial(put_up_fence, cluster)
@@ -156,8 +157,10 @@ def sweep_quietly(api: Api) -> None:
 
 
 @contextmanager
-def hold_run_lease(api: Api, identity: str, labels: dict[str, str] | None = None) -> Iterator[Heartbeat]:
-    """Show a run to be alive, and at the end remove anything of its own that a case failed to.
+def hold_run_lease(
+    api: Api, identity: str, labels: dict[str, str] | None = None, *, withdraw: bool = True
+) -> Iterator[Heartbeat]:
+    """Show a run to be alive. If `withdraw`, at the end remove anything of its own that a case failed to.
 
     `labels` are added to the run's namespace.
     """
@@ -167,7 +170,7 @@ def hold_run_lease(api: Api, identity: str, labels: dict[str, str] | None = None
             lock = cleanup.enter_context(_lock_file(identity).open("ab", buffering=0))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             lock.write(_this_machine())
-        cleanup.callback(_withdraw, api, identity)
+        cleanup.callback(partial(_withdraw, api) if withdraw else _remove_lock_file, identity)
         heartbeat = Heartbeat(api)
         cleanup.callback(heartbeat.stop)
         api.create(run_namespace_manifest(identity, labels))
@@ -191,6 +194,11 @@ def _withdraw(api: Api, identity: str) -> None:
 
 def _lock_file(identity: str) -> Path:
     return cache_dir() / "runs" / f"{identity}.lock"
+
+
+def _remove_lock_file(identity: str) -> None:
+    with suppress(OSError):
+        _lock_file(identity).unlink()
 
 
 def _this_machine() -> bytes:

@@ -8,13 +8,20 @@ nodes:
 kubeadmConfigPatches:
   # kind applies the one that has its kubeadm's version. Only `vmodule` is needed: it logs the scores.
   # The rest is for speed, and keeps a busy machine from costing a component its leadership.
+  # The TTL controller and TaintNodesByCondition would each have every synthetic node written again.
   - |
     apiVersion: kubeadm.k8s.io/v1beta3
     kind: ClusterConfiguration
     scheduler:
       extraArgs: {vmodule: schedule_one=10, leader-elect: "false", kube-api-qps: "1000", kube-api-burst: "2000"}
     controllerManager:
-      extraArgs: {leader-elect: "false", kube-api-qps: "200", kube-api-burst: "400"}
+      extraArgs:
+        leader-elect: "false"
+        kube-api-qps: "200"
+        kube-api-burst: "400"
+        controllers: "*,bootstrapsigner,tokencleaner,-ttl"
+    apiServer:
+      extraArgs: {disable-admission-plugins: TaintNodesByCondition, enable-priority-and-fairness: "false"}
     etcd:
       local:
         extraArgs: {unsafe-no-fsync: "true"}
@@ -32,6 +39,11 @@ kubeadmConfigPatches:
         - {name: leader-elect, value: "false"}
         - {name: kube-api-qps, value: "200"}
         - {name: kube-api-burst, value: "400"}
+        - {name: controllers, value: "*,bootstrapsigner,tokencleaner,-ttl"}
+    apiServer:
+      extraArgs:
+        - {name: disable-admission-plugins, value: TaintNodesByCondition}
+        - {name: enable-priority-and-fairness, value: "false"}
     etcd:
       local:
         extraArgs:

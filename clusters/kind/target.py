@@ -51,16 +51,17 @@ class KindTarget(Target):
     @override
     def prepare(self) -> str:
         name, created = self._find_or_create()
-        self.handover = {"name": name, "logs": str(self._log_directory())}
+        stays = self.settings.kind.keep or not created
+        self.handover = {"name": name, "logs": str(self._log_directory()), "stays": stays}
         kubeconfig, nodes = self._ready(name)
         ours = all(KIND_CONFIG_LABEL in node["metadata"]["labels"] for node in nodes)
         version = nodes[0]["status"]["nodeInfo"]["kubeletVersion"]
         self._refuse_other_choices(name, version, nodes)
         self.handover |= {"kubeconfig": str(kubeconfig), "ours": ours, "version": version}
-        stays = f"`{self.kind.binary} delete cluster --name {name}` removes it"
+        removal = f"`{self.kind.binary} delete cluster --name {name}` removes it"
         if not created:
-            return f"kind cluster {name}, Kubernetes {version}, already there; {stays}"
-        fate = f"kept; {stays}" if self.settings.kind.keep else "deleted after the run"
+            return f"kind cluster {name}, Kubernetes {version}, already there; {removal}"
+        fate = f"kept; {removal}" if self.settings.kind.keep else "deleted after the run"
         return f"kind cluster {name}, Kubernetes {version}, from {self.kind_config.image}, {fate}"
 
     @override
@@ -87,7 +88,7 @@ class KindTarget(Target):
             workloads=workloads,
             load_image=self._load_image,
         )
-        join_shared_cluster(cluster, self.cleanup)
+        join_shared_cluster(cluster, self.cleanup, outlives_the_run=self.handover["stays"])
         return cluster
 
     @override

@@ -2,8 +2,10 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from http import HTTPStatus
 
@@ -48,12 +50,20 @@ def _stamp(api: Api) -> str:
     return api.server_time().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+@dataclass
+class _Postponed:
+    manifest: Manifest
+    due: float
+    creating: threading.Lock = field(default_factory=threading.Lock)
+
+
 class Heartbeat:
     """Renews leases from a thread for as long as the process lives."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
         self._uids: dict[str, str] = {}
+        self._postponed: dict[str, _Postponed] = {}
         self._stopped = threading.Event()
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
 
@@ -63,8 +73,18 @@ class Heartbeat:
         self._uids[path_of(created)] = created["metadata"]["uid"]
         return created
 
-    def drop(self, manifest: Manifest) -> None:
-        self._uids.pop(path_of(manifest), None)
+    def keep_if_it_lasts(self, manifest: Manifest) -> None:
+        """The same within two beats, which is a kubelet's own interval. Most nodes have gone by then."""
+        self._postponed[path_of(manifest)] = _Postponed(manifest, time.monotonic() + RENEW_SECONDS)
+
+    def delete(self, manifest: Manifest) -> None:
+        path = path_of(manifest)
+        if postponed := self._postponed.get(path):
+            with postponed.creating:
+                self._postponed.pop(path, None)
+        if uid := self._uids.pop(path, None):
+            with unless(HTTPStatus.CONFLICT):
+                self._api.delete(path, uid=uid)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -88,12 +108,19 @@ class Heartbeat:
         try:
             yield
         finally:
-            self.drop(held)
-            self._api.delete_own(held)
+            self.delete(held)
 
     def _beat(self) -> None:
         while not self._stopped.wait(RENEW_SECONDS):
             in_parallel(self._renew, list(self._uids))
+            in_parallel(self._create_if_due, list(self._postponed.values()))
+
+    def _create_if_due(self, postponed: _Postponed) -> None:
+        path = path_of(postponed.manifest)
+        with postponed.creating, suppress(EnvironmentFault):
+            if self._postponed.get(path) is postponed and time.monotonic() >= postponed.due:
+                self.keep(postponed.manifest)
+                del self._postponed[path]
 
     def _renew(self, path: str) -> None:
         # Whatever a lost lease leads to is reported by the case that depends on it.

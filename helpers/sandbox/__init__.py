@@ -359,8 +359,7 @@ class Sandbox:
                 self.api.create(default_service_account(self.name))
 
     def _close_namespace(self, namespace: Manifest) -> None:
-        # An empty one affects nothing, and a private control plane has no controller to finish its removal.
-        if self.cluster.shared:
+        if self.cluster.outlives_the_run:
             self.api.delete_own(namespace)
         if self.cluster.score_log:
             self.cluster.score_log.forget(self.name)

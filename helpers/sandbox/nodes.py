@@ -175,7 +175,8 @@ class SyntheticNodes:
             owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": created["metadata"]["uid"]}
             beat = lease(self._api, NODE_LEASES, name, self._labels)
             beat["metadata"]["ownerReferences"] = [owner]
-            self._leases[name] = self._cluster.heartbeat.keep(beat)
+            self._leases[name] = beat
+            self._cluster.heartbeat.keep_if_it_lasts(beat)
         if any(given["key"] == NOT_READY for given in created["spec"].get("taints", [])):
             # Admission adds this taint, and the node controller takes seconds to lift it.
             return self._patch(name, {"spec": {"taints": manifest["spec"]["taints"]}})
@@ -237,8 +238,7 @@ class SyntheticNodes:
     def _delete(self, name: str) -> None:
         self._api.delete_own(self.written[name])
         if self._cluster.heartbeat and (beat := self._leases.pop(name, None)):
-            self._cluster.heartbeat.drop(beat)
-            self._api.delete_own(beat)
+            self._cluster.heartbeat.delete(beat)
 
 
 def _images(manifest: Manifest) -> set[str]:

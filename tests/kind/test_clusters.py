@@ -78,6 +78,10 @@ def test_kept_cluster_is_reused_and_never_deleted(kubeplace, engine):
         assert f"kind cluster {name}, Kubernetes v1." in again.output
         assert "already there" in again.output
 
+        kubectl = ["docker", "exec", container, "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"]
+        listing = ["get", "namespaces", "--selector=kubeplace.test/run", "-o=jsonpath={..phase}"]
+        assert "Active" not in subprocess.check_output([*kubectl, *listing], text=True)
+
         for other, complaint in ((ONE_NODE, "was not made from"), ("--kubernetes-version=1.2", "runs v1.")):
             refused = kubeplace.run("--target=kind", f"--cluster-name={name}", other, *ONE_CASE)
             assert (refused.status, complaint in refused.output) == (4, True), refused.output
