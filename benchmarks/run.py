@@ -6,7 +6,7 @@ import re
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
@@ -26,6 +26,7 @@ from registry import NATIVE, ImageRegistry
 SCHEDULER_CORE = ("run", "-q", "-m", "core and (image_locality or node_affinity)")
 CORE = ("run", "-q", "-m", "core and not windows")
 
+DEFAULT_RUN = "the default run"
 _MOST_NODES_AS_YAML = 500
 
 type Row = tuple[str, Callable[[str], Timing]]
@@ -65,8 +66,8 @@ def local_rows(cleanup: ExitStack) -> Iterator[Row]:
         f"26 core cases on {NEWEST_MINOR}, first run with a registry",
         lambda python: with_empty_caches(python, *CORE, newest, **mirror()),
     )
-    yield "the default run", kubeplace("run", "-q")
-    yield "the default run with -n0", kubeplace("run", "-q", "-n0")
+    yield DEFAULT_RUN, kubeplace("run", "-q")
+    yield f"{DEFAULT_RUN} with -n2", kubeplace("run", "-q", "-n2")
 
 
 def explain_rows(directory: Path, seed: int, nodes: int) -> Iterator[Row]:
@@ -104,10 +105,19 @@ def line_for(row: Row, pythons: list[str], repeats: int) -> str:
     """The Pythons take turns, so that a noisy minute falls on them alike."""
     name, measure = row
     ours, *others = zip(*([measure(python) for python in pythons] for _ in range(repeats)), strict=True)
-    seconds = statistics.median(timing.seconds for timing in ours)
-    ratios = (seconds / statistics.median(timing.seconds for timing in other) for other in others)
-    cells = [name, f"{seconds:.1f}", max(timing.mebibytes for timing in ours), *map("{:.2f}".format, ratios)]
+    cells = [name, f"{median_seconds(ours):.1f}", max(timing.mebibytes for timing in ours)]
+    if name.startswith(DEFAULT_RUN):  # another release has other cases
+        cells += [
+            f"{runs[0].cases / median_seconds(runs):.2f} a second of {runs[0].cases}"
+            for runs in (ours, *others)
+        ]
+    else:
+        cells += [f"{median_seconds(ours) / median_seconds(other):.2f}" for other in others]
     return f"| {' | '.join(map(str, cells))} |"
+
+
+def median_seconds(timings: Iterable[Timing]) -> float:
+    return statistics.median(timing.seconds for timing in timings)
 
 
 def main() -> None:
@@ -123,7 +133,7 @@ def main() -> None:
     os.environ[MIRROR_VARIABLE] = "off"
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        on_kind = [("the default run on kind, with -n 2", kubeplace("run", "-q", "--target=kind", "-n2"))]
+        on_kind = [(f"{DEFAULT_RUN} on kind", kubeplace("run", "-q", "--target=kind"))]
         local = [
             *local_rows(cleanup),
             *(*explain_rows(directory, options.seed, nodes) for nodes in (500, 5000)),

@@ -1,6 +1,7 @@
 """Wall time and peak memory of a command, with every process that it starts."""
 
 import os
+import re
 import subprocess
 import tempfile
 import threading
@@ -23,6 +24,11 @@ class Timing:
     seconds: float
     mebibytes: int
     output: str
+
+    @property
+    def cases(self) -> int:
+        """How many came to a verdict, by pytest's last line."""
+        return sum(map(int, re.findall(r"(\d+) (?:passed|xfailed)", self.output.splitlines()[-1])))
 
 
 def timed(command: Sequence[object], env: Mapping[str, str] | None = None) -> Timing:

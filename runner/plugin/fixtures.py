@@ -16,6 +16,7 @@ from kubeplace.helpers.sandbox.diagnostics import log_lines_of, objects_of
 from kubeplace.helpers.scheduler.profile import Profile
 from kubeplace.helpers.volumes import Storage
 from kubeplace.runner.plugin.internals import uncaptured
+from kubeplace.runner.plugin.items import needs_of
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.plugin.profiles import aimed_at, is_of_the_scheduler
 from kubeplace.runner.plugin.verdicts import RECORD
@@ -38,7 +39,7 @@ def cluster(
     running, item = request.config.stash[LIFECYCLE].cluster(), request.node
     case_record.versions |= running.versions
     case_record.guards.append(running.api.check)
-    needs = [*marker.args for marker in item.iter_markers("needs")]
+    needs = needs_of(item)
     portable = item.get_closest_marker("portable") is not None
     if is_of_the_scheduler(item):
         case_record.profile = expected_profile.name

@@ -1,14 +1,17 @@
-"""Cases whose binaries may need building go last, and Karmada's all go to one xdist worker."""
+"""The order of the cases, and which of them go to one xdist worker."""
 
 from typing import Any
 
 import pytest
 
-from kubeplace.runner.plugin.internals import is_worker, keep_groups_together, tell_worker_of_groups
-from kubeplace.runner.plugin.items import uses
-
-# By the fixture that marks a case as theirs.
-_LAST = ("descheduler", "federation")
+from kubeplace.helpers.cluster import Need
+from kubeplace.runner.plugin.internals import (
+    is_worker,
+    keep_groups_together,
+    tell_worker_of_groups,
+    worker_count,
+)
+from kubeplace.runner.plugin.items import is_alone, needs_of, uses
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,7 +26,25 @@ def pytest_configure_node(node: Any) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    items.sort(key=lambda item: [uses(item, fixture) for fixture in reversed(_LAST)])
-    for item in items:
-        if is_worker(config) and uses(item, "federation"):
+    items.sort(key=_among_workers if worker_count(config) > 1 else _in_one_process)
+    for item in items if is_worker(config) else ():
+        if uses(item, "federation"):
             item.add_marker(pytest.mark.xdist_group("karmada"))
+        elif is_alone(item):
+            item.add_marker(pytest.mark.xdist_group("alone"))
+
+
+def _in_one_process(item: pytest.Item) -> tuple[bool, ...]:
+    """Those whose binaries may need building go last."""
+    return uses(item, "federation"), uses(item, "descheduler")
+
+
+def _among_workers(item: pytest.Item) -> int:
+    """Long waits begin early, for other cases to fill, but only once those that run alone have begun."""
+    if is_alone(item):
+        return 0
+    if uses(item, "federation") or Need.KUBELETS in needs_of(item):
+        return 2
+    if uses(item, "descheduler"):
+        return 4
+    return 1 if item.get_closest_marker("core") else 3

@@ -13,6 +13,7 @@ from kubeplace.helpers.sandbox.pods import UNPLACEABLE
 from kubeplace.helpers.scheduler.messages import is_kube_schedulers
 from kubeplace.helpers.scheduler.profile import DEFAULT_SCHEDULER, Profile
 from kubeplace.runner.expectations import Expectations
+from kubeplace.runner.plugin.items import needs_of
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.suites.markers import OF_THE_SCHEDULER
 
@@ -55,7 +56,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 @pytest.hookimpl(trylast=True)  # so that the profile comes last in an id
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     first, *others = expectations_of(metafunc.config).profiles
-    needs = [*marker.args for marker in metafunc.definition.iter_markers("needs")]
+    needs = needs_of(metafunc.definition)
     if not others or "expected_profile" not in metafunc.fixturenames or Need.OWN_SCHEDULER in needs:
         return
     if is_of_the_scheduler(metafunc.definition):

@@ -1,4 +1,4 @@
-"""The whole suite on the local target uses several workers, unless -n says otherwise."""
+"""The whole suite uses several workers, unless -n says otherwise or the cluster is somebody's own."""
 
 import os
 from collections.abc import Generator
@@ -8,7 +8,7 @@ import pytest
 from kubeplace.runner.plugin.internals import is_worker
 from kubeplace.runner.plugin.lifecycle import STANDALONE, suites_directory
 
-# Each has a control plane, which takes about 600 MiB.
+# On the local target each has a control plane, which takes about 600 MiB.
 MOST_WORKERS = 4
 # These narrow the run, choose its workers, or need one process. A user's scheduler may have a fixed port.
 _IN_THE_WAY = (
@@ -25,7 +25,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     )
     is_ours = (in_a_clone or config.pluginmanager.has_plugin(STANDALONE)) and not is_worker(config)
     is_free = getattr(options, "numprocesses", 0) is None and options.capture != "no"
-    is_whole = options.target == "local" and not any(getattr(options, name, None) for name in _IN_THE_WAY)
-    if is_ours and is_free and is_whole and cores > 1:
-        options.numprocesses = min(cores, MOST_WORKERS)
+    is_whole = options.target != "existing" and not any(getattr(options, name, None) for name in _IN_THE_WAY)
+    if is_ours and is_free and is_whole:
+        # The spare one fills the time in which others wait for a poll, a back-off or a kubelet.
+        options.numprocesses = min(cores + 1, MOST_WORKERS)
     return (yield)

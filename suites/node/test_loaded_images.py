@@ -1,5 +1,7 @@
 """Image locality from end to end: a real runtime holds the image, and a real kubelet reports it."""
 
+from collections.abc import Callable
+
 import pytest
 
 from kubeplace.helpers.cluster import Need
@@ -14,19 +16,19 @@ from kubeplace.helpers.scheduler.decision import Decision
 pytestmark = [
     pytest.mark.image_locality,
     pytest.mark.slow,
-    # Other cases' nodes would dilute the score, and their pods would tip the other scores.
-    pytest.mark.alone,
     pytest.mark.needs(Need.KUBELETS, Need.DISPOSABLE, Need.SCHEDULER_LOG),
 ]
 
 
-def test_loaded_image_draws_the_pod(sandbox: Sandbox) -> None:
+def test_loaded_image_draws_the_pod(sandbox: Sandbox, go_on_alone: Callable[[], None]) -> None:
     """Of two workers that each hold an image of their own, a pod goes to the one that holds its image."""
     real = RealNodes(sandbox)
     workers = [name_of(worker) for worker in real.at_least(2)[:2]]
     # The same names on every run, so that a kept cluster does not fill up.
     images = {worker: f"kubeplace.invalid/only-on/{worker}:1" for worker in workers}
     sizes = load_blank_images(sandbox.cluster, images, mib=300)
+    # Other cases' nodes would dilute the score, and their pods would tip the other scores.
+    go_on_alone()
     all_nodes = count_once_the_scheduler_is_current(sandbox)
     either = node_affinity(required=[term(rule(HOSTNAME, "In", *workers))])
 

@@ -5,7 +5,7 @@ import json
 from kubeplace.clusters.kind.config import CONFIGS
 from kubeplace.suites.markers import OF_THE_KUBELET
 
-SELECTED = " or ".join(["core", "alone", *OF_THE_KUBELET])
+SELECTED = " or ".join(["core", "alone", "(image_locality and slow)", *OF_THE_KUBELET])
 
 
 def cases_of(kubeplace):

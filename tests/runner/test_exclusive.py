@@ -12,8 +12,10 @@ import pytest
 
 ALONE = pytest.param("alone", marks=pytest.mark.alone)
 
-@pytest.mark.parametrize("name", ["any", "any", ALONE, "any", "any"] * 4)
-def test_work(name):
+@pytest.mark.parametrize("name", ["any", "any", ALONE, "any", "partly", "any"] * 4)
+def test_work(name, go_on_alone):
+    if name == "partly":
+        go_on_alone()
     started = time.monotonic()
     time.sleep(0.1)  # the work
     with open("spans", "a") as spans:
@@ -35,5 +37,16 @@ def test_only_unmarked_cases_overlap(kubeplace):
         if float(one[1]) < float(other[2]) and float(other[1]) < float(one[2])
         for name in (one[0], other[0])
     }
-    assert (len(spans), overlapping) == (20, {"any"})
+    assert (len(spans), overlapping) == (24, {"any"})
+    order = " ".join(name for name, *_ in sorted(spans, key=lambda span: float(span[1])))
+    assert "alone alone alone alone" in order, "no other case may get in between"
+    kubeplace.assert_nothing_left()
+
+
+def test_a_stop_among_them_frees_the_other_workers(kubeplace):
+    cases = kubeplace.write("test_work.py", f"{CASES}    assert name != 'alone'\n")
+    with closing(LocalTarget(Settings())) as target:
+        kubeconfig = f"--kubeconfig={target.connect().kubeconfig}"
+        result = kubeplace.run(cases, "-n2", "-x", "--target=existing", kubeconfig)
+    assert (result.status, "1 failed" in result.stdout) == (1, True), result.output
     kubeplace.assert_nothing_left()

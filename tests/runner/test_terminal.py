@@ -68,12 +68,20 @@ def test_a_long_wait_says_what_it_is_for(kubeplace):
 
 
 @pytest.mark.parametrize(
-    ("options", "is_parallel"), [([], True), (["-n0"], False), (["-m", "core"], False), (["--pdb"], False)]
+    ("options", "is_parallel"),
+    [
+        ([], True),
+        (["--target=kind"], True),
+        (["--target=existing"], False),
+        (["-n0"], False),
+        (["-m", "core"], False),
+        (["--pdb"], False),
+    ],
 )
-def test_only_the_whole_local_suite_gets_workers_unasked(kubeplace, options, is_parallel):
+def test_only_the_whole_suite_on_a_cluster_of_its_own_gets_workers_unasked(kubeplace, options, is_parallel):
     kubeplace.write(
         "telling.py", "def pytest_configure(config): print('workers', config.option.numprocesses)"
     )
     told = kubeplace("run", "-p", "telling", "--markers", *options, PYTHONPATH=kubeplace.cwd).stdout
-    workers = min(os.process_cpu_count(), MOST_WORKERS)
-    assert (f"workers {workers}" in told) == (is_parallel and workers > 1), told
+    workers = min(os.process_cpu_count() + 1, MOST_WORKERS)
+    assert (f"workers {workers}" in told) == is_parallel, told
