@@ -72,6 +72,18 @@ jobs:
       - run: kubeplace fetch "$RUNNER_TEMP/bin" # no test should wait for a build
       - run: pytest tests -m nightly -n2 --ignore=tests/clusters/test_volcano.py
 
+  kind-offline:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    # The node image is made from Debian 12's packages.
+    container:
+      image: python:3.15-bookworm
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v7
+      - run: apt-get update && apt-get install -y debootstrap docker.io iproute2 procps systemd tini
+      - run: pip install tox && tox -e kind-offline-long
+
   volcano:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
