@@ -67,6 +67,8 @@ class Cluster:
     workloads: Workloads = field(default_factory=Workloads)
     foreign_taints: set[tuple[str, str]] = field(default_factory=set)
     """The key and effect of each taint that something else has given to a synthetic node."""
+    empty_pools: dict[str, str] = field(default_factory=dict)
+    """By selector, those for which a case has waited on an autoscaler in vain, with its reason to skip."""
     run: str = field(default_factory=lambda: secrets.token_hex(4))
     _noted_collections: list[str] = field(default_factory=list)
 

@@ -54,6 +54,8 @@ class RealPods:
         self._failing_since: dict[str, float] = {}
         if not pool or self.real.belong_to_another_os():
             self.real.at_least(1)
+        if (reason := sandbox.cluster.empty_pools.get(str(self.real))) and not self.real.matching():
+            raise Unavailable(reason)
         self.require_role()
 
     def require_role(self) -> None:
@@ -171,7 +173,9 @@ class RealPods:
         except TimeoutError:
             unanswered = f"no autoscaler offered a node in {AUTOSCALER.seconds:g} s"
             if not self.real.matching():
-                raise Unavailable(f"needs a node with {self.real}; there is none, and {unanswered}") from None
+                reason = f"needs a node with {self.real}; there is none, and {unanswered}"
+                self.sandbox.cluster.empty_pools[str(self.real)] = reason
+                raise Unavailable(reason) from None
             raise EnvironmentFault(f"a pod fits nowhere, and {unanswered}: {refusal.message}") from None
         return self.sandbox.pods.watch.until(
             lambda _: node(), what=f"a new node for {name}", within=SCALE_UP, blame=EnvironmentFault

@@ -185,10 +185,17 @@ def test_pool_scales_from_zero(simulation, corner, monkeypatch):
     assert list(late.nodes.values()) == ["late"]
 
 
-def test_empty_pool_with_no_autoscaler_is_a_skip(corner, monkeypatch):
+def test_empty_pool_with_no_autoscaler_is_a_skip(simulation, corner, monkeypatch):
     monkeypatch.setattr(real_pods, "AUTOSCALER", Deadline("test", 0))
     with pytest.raises(Unavailable, match=r"pool=empty; there is none, and no autoscaler offered"):
         Burners(corner, WINDOWS, {"pool": "empty"}).start(["0.5"])
+    # A later case does not wait again, and finds a node that has come since.
+    with pytest.raises(Unavailable, match=r"pool=empty; there is none"):
+        Burners(corner, WINDOWS, {"pool": "empty"})
+    simulation.kubelets.add("empty", Behaviour())
+    burners = Burners(corner, WINDOWS, {"pool": "empty"})
+    burners.start(["0.5"])
+    assert list(burners.nodes.values()) == ["empty"]
 
 
 def test_full_pool_is_an_error(simulation, corner, monkeypatch):

@@ -54,6 +54,12 @@ def test_failures_with_one_cause_are_folded_and_have_no_traceback(kubeplace):
     assert "def test_" in kubeplace.run(*WRONG_WEIGHT, "--tb=long", "--no-survey").stdout
 
 
+def test_failures_with_one_message_are_folded(kubeplace):
+    result = kubeplace.run("-m", "windows", "--require=windows")
+    for once in ("FAILED suites", "allows no skip", "with the same message:", "::test_windows_briefly"):
+        assert result.stdout.count(once) == 1, result.output
+
+
 def test_a_users_own_case_keeps_its_traceback(kubeplace):
     result = kubeplace.run(kubeplace.write("test_mine.py", "def test_mine(case_record):\n    assert 1 == 2"))
     assert ">       assert 1 == 2" in result.stdout
