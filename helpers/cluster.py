@@ -52,8 +52,8 @@ class Cluster:
     known_nodes: KnownNodes | None = None
     heartbeat: Heartbeat | None = None
     """Set on a cluster that others use too, or that has a node controller."""
-    outlives_the_run: bool = False
-    """If not, empty namespaces are left to go with it: removing one takes some 80 requests."""
+    removes_namespaces: bool = False
+    """That takes some 80 requests for each, so empty ones are left to go with a cluster that soon will."""
     missing_permissions: Callable[[str], str | None] = field(default=lambda _: None)
     """Given the name of a role in clusters/access/rbac/, says which of its permissions the user lacks."""
     load_image: Callable[[str, Path], None] | None = None

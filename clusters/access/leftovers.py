@@ -139,7 +139,7 @@ def runs_in(api: Api) -> list[Run]:
 def join_shared_cluster(cluster: Cluster, cleanup: ExitStack, *, outlives_the_run: bool = True) -> None:
     """What every target does on a cluster that outlives the process: sweep, hold a Lease, fence its nodes."""
     sweep_quietly(cluster.api)
-    cluster.outlives_the_run = outlives_the_run
+    cluster.removes_namespaces = outlives_the_run
     holding = hold_run_lease(cluster.api, cluster.run, withdraw=outlives_the_run)
     cluster.heartbeat = cleanup.enter_context(holding)
     # Before 1.30 there can be no fence, which only a cluster that may be harmed can do without.

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from http import HTTPStatus
 
 from kubeplace.helpers.errors import EnvironmentFault
-from kubeplace.helpers.kube.client import Api, unless
+from kubeplace.helpers.kube.client import Api, ApiError, unless
 from kubeplace.helpers.kube.labels import LOCK_HOLDER_LABEL
 from kubeplace.helpers.kube.manifests import Manifest, collection, path_of
 from kubeplace.helpers.util.deadlines import LOCK
@@ -55,6 +55,7 @@ class _Postponed:
     manifest: Manifest
     due: float
     creating: threading.Lock = field(default_factory=threading.Lock)
+    refusal: ApiError | None = None
 
 
 class Heartbeat:
@@ -76,6 +77,11 @@ class Heartbeat:
     def keep_if_it_lasts(self, manifest: Manifest) -> None:
         """The same within two beats, which is a kubelet's own interval. Most nodes have gone by then."""
         self._postponed[path_of(manifest)] = _Postponed(manifest, time.monotonic() + RENEW_SECONDS)
+
+    def check(self, manifest: Manifest) -> None:
+        """Raise if a postponed lease has been refused."""
+        if (postponed := self._postponed.get(path_of(manifest))) and postponed.refusal:
+            raise postponed.refusal
 
     def delete(self, manifest: Manifest) -> None:
         path = path_of(manifest)
@@ -119,8 +125,11 @@ class Heartbeat:
         path = path_of(postponed.manifest)
         with postponed.creating, suppress(EnvironmentFault):
             if self._postponed.get(path) is postponed and time.monotonic() >= postponed.due:
-                self.keep(postponed.manifest)
-                del self._postponed[path]
+                try:
+                    self.keep(postponed.manifest)
+                    del self._postponed[path]
+                except ApiError as refusal:
+                    postponed.refusal = refusal
 
     def _renew(self, path: str) -> None:
         # Whatever a lost lease leads to is reported by the case that depends on it.

@@ -359,7 +359,7 @@ class Sandbox:
                 self.api.create(default_service_account(self.name))
 
     def _close_namespace(self, namespace: Manifest) -> None:
-        if self.cluster.outlives_the_run:
+        if self.cluster.removes_namespaces:
             self.api.delete_own(namespace)
         if self.cluster.score_log:
             self.cluster.score_log.forget(self.name)

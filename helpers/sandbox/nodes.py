@@ -132,6 +132,9 @@ class SyntheticNodes:
         """Raise if someone else has spoilt the nodes, which would make any verdict meaningless."""
         if not self.written or not self._monitor:
             return
+        if self._cluster.heartbeat:
+            for beat in self._leases.values():
+                self._cluster.heartbeat.check(beat)
         found = {name_of(node): node for node in self._api.items(NODES, labelSelector=self._selector)}
         for name in self.written.keys() - found.keys():
             raise EnvironmentFault(f"something else deleted the synthetic node {name} during the case")

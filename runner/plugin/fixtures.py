@@ -17,7 +17,7 @@ from kubeplace.helpers.scheduler.profile import Profile
 from kubeplace.helpers.volumes import Storage
 from kubeplace.runner.plugin.internals import uncaptured
 from kubeplace.runner.plugin.items import needs_of
-from kubeplace.runner.plugin.lifecycle import LIFECYCLE
+from kubeplace.runner.plugin.lifecycle import LIFECYCLE, suites_directory
 from kubeplace.runner.plugin.profiles import aimed_at, is_of_the_scheduler
 from kubeplace.runner.plugin.verdicts import RECORD
 
@@ -48,7 +48,12 @@ def cluster(
         running.require_release(*since.args)
     for gate in item.iter_markers("feature_gate"):
         running.require_gate(FeatureGate(*gate.args, **gate.kwargs))
-    with aimed_at(expected_profile, running, request.config, portable=portable):
+    # A user's case may leave in its namespace what a controller would go on acting on.
+    is_ours = item.path.resolve().is_relative_to(suites_directory(request.config))
+    with (
+        aimed_at(expected_profile, running, request.config, portable=portable),
+        running.using(removes_namespaces=running.removes_namespaces or (running.shared and not is_ours)),
+    ):
         # What starts on demand may have to be built first.
         with uncaptured(request.config) if running.on_demand.keys() & needs else nullcontext():
             running.require(*needs)

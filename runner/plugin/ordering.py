@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     for item in items if is_worker(config) else ():
         if uses(item, "federation"):
             item.add_marker(pytest.mark.xdist_group("karmada"))
-        elif is_alone(item):
+        elif is_alone(item) and not item.get_closest_marker("xdist_group"):  # a second would split that
             item.add_marker(pytest.mark.xdist_group("alone"))
 
 

@@ -1,4 +1,4 @@
-"""The whole suite uses several workers, unless -n says otherwise or the cluster is somebody's own."""
+"""The whole suite uses several workers, on the local target and on kind, unless -n says otherwise."""
 
 import os
 from collections.abc import Generator

@@ -7,9 +7,10 @@ import pytest
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.clusters.settings import Settings
 from kubeplace.helpers.kube import leases
+from kubeplace.helpers.kube.client import ApiError
 from kubeplace.helpers.kube.manifests import NAMESPACES, collection, name_of
 from kubeplace.helpers.objects import node
-from kubeplace.helpers.sandbox import Sandbox
+from kubeplace.helpers.sandbox import Sandbox, nodes
 from kubeplace.helpers.waiting import eventually
 
 from driving import PATIENCE
@@ -64,3 +65,13 @@ def test_none_is_left_of_nodes_that_go_just_as_theirs_is_made(cluster, beating_e
         for _ in range(25):
             sandbox.synthetic.remove(*sandbox.nodes(node(), node()))
             assert versions(cluster) == {}
+
+
+def test_a_refused_lease_is_an_error_in_the_servers_words(cluster, beating_every, monkeypatch):
+    beating_every(0.05)
+    invalid = {"spec": {"leaseDurationSeconds": -1}}
+    monkeypatch.setattr(nodes, "lease", lambda *given: leases.lease(*given) | invalid)
+    with Sandbox(cluster) as sandbox:
+        sandbox.nodes(node())
+        with pytest.raises(ApiError, match="leaseDurationSeconds"):
+            eventually(sandbox.check, lambda _: False, what="the refusal", within=PATIENCE)

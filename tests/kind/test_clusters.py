@@ -49,6 +49,16 @@ def test_scores(sandbox):
     for decision in decisions:
         sandbox.assert_scores(decision, {"NodeAffinity": {liked: 100, other: 0}})
 """
+TWO_IN_TURN = """
+names = []
+
+def test_first(sandbox):
+    names.append(sandbox.name)
+
+def test_second(cluster):
+    earlier = cluster.api.find(f"/api/v1/namespaces/{names[0]}")
+    assert earlier is None or earlier["status"]["phase"] == "Terminating"
+"""
 SMALL_LOGS = {
     "kind": "Cluster",
     "nodes": [{"role": "control-plane"}],
@@ -89,6 +99,12 @@ def test_kept_cluster_is_reused_and_never_deleted(kubeplace, engine):
     finally:
         for container in engine.containers():
             subprocess.run(["docker", "rm", "--force", "--volumes", container], check=True)
+    engine.assert_nothing_left()
+
+
+def test_a_users_namespace_goes_with_its_case_even_if_the_cluster_soon_will(kubeplace, engine):
+    result = kubeplace.run("--target=kind", ONE_NODE, kubeplace.write("test_mine.py", TWO_IN_TURN))
+    assert result.outcomes == {"test_first": "passed", "test_second": "passed"}, result.output
     engine.assert_nothing_left()
 
 

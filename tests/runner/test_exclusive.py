@@ -1,5 +1,6 @@
 """The `alone` marker under xdist."""
 
+import re
 from contextlib import closing
 from itertools import combinations
 
@@ -50,3 +51,9 @@ def test_a_stop_among_them_frees_the_other_workers(kubeplace):
         result = kubeplace.run(cases, "-n2", "-x", "--target=existing", kubeconfig)
     assert (result.status, "1 failed" in result.stdout) == (1, True), result.output
     kubeplace.assert_nothing_left()
+
+
+def test_a_users_own_group_stays_whole(kubeplace):
+    cases = kubeplace.write("test_work.py", f"{CASES}\npytestmark = pytest.mark.xdist_group('mine')")
+    result = kubeplace.run(cases, "-n2", "-v")
+    assert len(set(re.findall(r"\[(gw\d)\].* PASSED", result.stdout))) == 1, result.output
