@@ -5,6 +5,7 @@ Each wrong one is a simulation: a script in --bin-dir around the real program.
 
 import json
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -58,7 +59,8 @@ def test_every_core_case_fails_when_one_pod_is_evicted_but_the_wrong_one(kubepla
     )
     result = kubeplace.run(*CORE, altered(kubeplace, only_the_first))
     assert list(result.outcomes.values()) == ["failure"] * 6
-    assert result.stdout.count("assert {'first'} == {'picky'}") >= 2
+    messages = [failure.get("message") for failure in ElementTree.parse(result.junit).iter("failure")]
+    assert sum("assert {'first'} == {'picky'}" in message for message in messages) >= 2
     assert "assert {'first'} == set()" in result.stdout
 
 
