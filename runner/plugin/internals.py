@@ -1,7 +1,7 @@
 """Every use of a part of pytest or xdist that is private, or documented only by their source."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -66,10 +66,14 @@ def case_id(node_id: str) -> str:
     return _GROUP_SUFFIX.sub("", node_id)
 
 
-def selected_by(keywords: str, items: Iterable[pytest.Item]) -> list[pytest.Item]:
-    """As by `-k`."""
-    expression = Expression.compile(keywords)
-    return [item for item in items if expression.evaluate(KeywordMatcher.from_item(item))]
+def selections(
+    keywords: Mapping[str, str], items: Iterable[pytest.Item]
+) -> Iterator[tuple[pytest.Item, str]]:
+    """Each item, with the name of each `-k` expression that selects it."""
+    expressions = {name: Expression.compile(text) for name, text in keywords.items()}
+    for item in items:
+        matcher = KeywordMatcher.from_item(item)
+        yield from ((item, name) for name, expression in expressions.items() if expression.evaluate(matcher))
 
 
 def is_a_lost_worker(report: pytest.TestReport) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from kubeplace.clusters.local.target import LocalTarget
 from kubeplace.helpers.cluster import Need
 from kubeplace.helpers.util.deadlines import NEW_OBJECT, PROPAGATION, RETRY, Deadline
-from kubeplace.runner.plugin.internals import is_worker, selected_by
+from kubeplace.runner.plugin.internals import is_worker, selections
 from kubeplace.runner.plugin.items import needs_of
 from kubeplace.runner.plugin.lifecycle import LIFECYCLE
 from kubeplace.runner.prove.catalogue import MUTATIONS
@@ -51,9 +51,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     if not session.config.option.mutation:
-        for name, mutation in MUTATIONS.items():
-            for item in selected_by(mutation.cases, session.items):
-                item.user_properties.append((_MEETS, name))
+        keywords = {name: mutation.cases for name, mutation in MUTATIONS.items()}
+        for item, name in selections(keywords, session.items):
+            item.user_properties.append((_MEETS, name))
 
 
 class Mutator:
